@@ -1,0 +1,1 @@
+"""The lessons' kernels, one module a topic."""
