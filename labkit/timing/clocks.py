@@ -1,0 +1,161 @@
+"""tic, toc and benchmark."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from collections.abc import Callable
+from functools import partial
+from time import perf_counter
+from typing import Any, get_args
+
+import numpy as np
+
+from labkit.timing import machine, probes
+from labkit.timing.times import Clock, Origin, Time
+
+_SECONDS_TO_SPEND = 0.05
+_FEWEST_RUNS, _MOST_RUNS = 5, 51
+_LONGEST_HOLD = 0.1
+
+_tics: list[tuple[Any, Origin]] = []
+
+
+def _mark() -> Any:
+    """An event on the default stream, which waits for the work of every ordinary stream."""
+    from numba import cuda
+
+    event = cuda.event()
+    event.record()
+    return event
+
+
+def _seconds_since(start: Any) -> float:
+    end = _mark()
+    end.synchronize()
+    return start.elapsed_time(end) / 1000
+
+
+def _current_cell() -> int | None:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return shell.execution_count if shell else None
+
+
+class _PrintedTime(Time):
+    """Keeps a cell that ends in `toc()` from showing its time twice."""
+
+    printed_in: int | None = None
+
+    def _ipython_display_(self) -> None:
+        if self.printed_in != _current_cell():
+            print(self)
+
+
+def tic() -> None:
+    """Start a stopwatch. Stopwatches nest: `toc` stops the one started last."""
+    origin = machine.gpu_origin()
+    _tics.append((_mark(), origin))
+
+
+def toc(label: str = "Elapsed", *, quiet: bool = False) -> Time:
+    """Wait for the GPU, then print and return the seconds since the matching `tic`."""
+    if not _tics:
+        raise RuntimeError("toc() has no stopwatch to stop: call tic() first, once for each toc().")
+    start, origin = _tics.pop()
+    if origin != machine.gpu_origin():
+        raise RuntimeError(
+            f"tic() ran on {origin.device} and toc() on {machine.gpu_origin().device}: "
+            "put both inside the `with labkit.virtual()` block, or both outside it."
+        )
+    if quiet:
+        return Time(_seconds_since(start), origin)
+    elapsed = _PrintedTime(_seconds_since(start), origin)
+    elapsed.printed_in = _current_cell()
+    print(f"{label}: {elapsed}")
+    return elapsed
+
+
+def benchmark(work: Callable[..., Any], *args: Any, clock: Clock = "gpu", runs: int | None = None) -> Time:
+    """Time `work(*args)`: warm up, repeat, and return the median with its spread.
+
+    clock="gpu"   what the GPU spends, from a cold L2 cache, without the cost of launching from Python
+    clock="wall"  what the caller waits until the GPU has finished, launching included
+    clock="host"  work that uses no GPU, such as NumPy's
+
+    The virtual GPU runs the work once and gives a modelled time; "host" is measured everywhere.
+    """
+    if not callable(work):
+        raise TypeError(
+            f"benchmark() needs a function to call, and got {type(work).__name__}: "
+            "write benchmark(kernel[grid, block], a, b) or benchmark(lambda: ...)."
+        )
+    if clock not in get_args(Clock):
+        raise ValueError(f"clock must be one of {get_args(Clock)}, not {clock!r}.")
+    if runs is not None and runs < 1:
+        raise ValueError(f"runs must be at least 1, not {runs}.")
+    call = partial(work, *args)
+    if clock == "host":
+        return _repeat(partial(_host_seconds, call), runs, Origin("measured", machine.cpu_name()))
+
+    origin = machine.gpu_origin()
+    if origin.kind == "modelled":
+        time, idle = Time(_event_seconds(call), origin), _event_seconds(_nothing)
+    elif clock == "wall":
+        return _repeat(partial(_wall_seconds, call), runs, origin)
+    else:
+        time, idle = _device_time(call, runs, origin), _device_time(_nothing, _FEWEST_RUNS, origin)
+    if time <= 1.1 * idle:
+        warnings.warn('The GPU did next to nothing. For work on the CPU, pass clock="host".', stacklevel=2)
+    return time
+
+
+def _nothing() -> None:
+    pass
+
+
+def _host_seconds(call: Callable[[], Any]) -> float:
+    start = perf_counter()
+    call()
+    return perf_counter() - start
+
+
+def _wall_seconds(call: Callable[[], Any]) -> float:
+    from numba import cuda
+
+    cuda.synchronize()
+    start = perf_counter()
+    call()
+    cuda.synchronize()
+    return perf_counter() - start
+
+
+def _event_seconds(call: Callable[[], Any]) -> float:
+    start = _mark()
+    call()
+    return _seconds_since(start)
+
+
+def _device_time(call: Callable[[], Any], runs: int | None, origin: Origin) -> Time:
+    filler = probes.filler()
+    call()  # Compiles.
+    # The GPU is held until the host has queued both events and the work, so it never waits for Python.
+    head_start = min(2 * _host_seconds(call) + 300e-6, _LONGEST_HOLD)
+
+    def once() -> float:
+        probes.read_all(filler)  # Reading, unlike writing, leaves the cache nothing to write back later.
+        probes.hold(head_start)
+        return _event_seconds(call)
+
+    return _repeat(once, runs, origin)
+
+
+def _repeat(once: Callable[[], float], runs: int | None, origin: Origin) -> Time:
+    once()  # Warms up.
+    samples: list[float] = []
+    deadline = perf_counter() + _SECONDS_TO_SPEND
+    while len(samples) < (runs or _FEWEST_RUNS) or (
+        runs is None and len(samples) < _MOST_RUNS and perf_counter() < deadline
+    ):
+        samples.append(once())
+    low, median, high = map(float, np.percentile(samples, [25, 50, 75]))
+    return Time(median, origin, (low, high), len(samples))

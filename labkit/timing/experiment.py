@@ -1,0 +1,124 @@
+"""An experiment: labelled cases, timed over a range of sizes."""
+
+from __future__ import annotations
+
+import datetime
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from labkit.timing import machine, probes
+from labkit.timing.clocks import benchmark
+from labkit.timing.fingerprint import fingerprint
+from labkit.timing.times import Ceilings, Clock, Measurement, Size, Timings
+
+# A lesson waits for its plot, so there a case goes on to no larger size once a run takes this long.
+_SLOW_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Case:
+    """One line of a plot. `prepare(size)` makes the data, untimed, and returns the function to time.
+
+    `bytes_moved` and `flops` replace the experiment's. A `managed` case allocates managed memory.
+    """
+
+    label: str
+    prepare: Callable[[Any], Callable[[], Any]]
+    clock: Clock = "gpu"
+    bytes_moved: Callable[[Any], float] | None = None
+    flops: Callable[[Any], float] | None = None
+    managed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """Cases over sizes, smallest first. The recording goes stale when one of `kernels` changes.
+
+    `memory(size)` is the most bytes that a case allocates, host and device together.
+    `bytes_moved(size)` and `flops(size)` are the least that the job needs, for rates and the roofline.
+    """
+
+    title: str
+    size_label: str
+    sizes: Sequence[Size]
+    cases: Sequence[Case]
+    kernels: Sequence[Any]
+    memory: Callable[[Any], float]
+    bytes_moved: Callable[[Any], float] | None = None
+    flops: Callable[[Any], float] | None = None
+
+    def __post_init__(self) -> None:
+        labels = [case.label for case in self.cases]
+        if not labels or not self.sizes:
+            raise ValueError(f"The experiment {self.title!r} needs at least one case and one size.")
+        if len(set(labels)) < len(labels):
+            raise ValueError(f"The cases of {self.title!r} need different labels, and have {labels}.")
+
+    def measure(self, quick: bool = False) -> Iterator[Measurement]:
+        """Time each case at the sizes that fit this GPU; if `quick`, only until the case gets slow."""
+        room = machine.usable_memory()
+        sizes = [size for size in self.sizes if self.memory(size) <= room]
+        if not sizes:
+            raise MemoryError(
+                f"{self.title!r} needs {self.memory(self.sizes[0]) / 2**20:,.0f} MiB, and the GPU can spare "
+                f"{room / 2**20:,.0f}. Shut down other notebooks, or use labkit.timing.recorded()."
+            )
+        for case in self.cases:
+            if case.managed and os.environ.get("LABKIT_MANAGED") == "off":
+                continue
+            bytes_moved, flops = case.bytes_moved or self.bytes_moved, case.flops or self.flops
+            for size in sizes:
+                time = benchmark(case.prepare(size), clock=case.clock)
+                yield Measurement(
+                    case.label,
+                    size,
+                    time,
+                    case.clock,
+                    bytes_moved(size) if bytes_moved else None,
+                    flops(size) if flops else None,
+                )
+                if quick and time > _SLOW_SECONDS and not isinstance(size, str):
+                    break
+
+
+@cache
+def _ceilings() -> Ceilings:
+    buffer = probes.filler(min(2**31, machine.usable_memory() // 4))
+    return Ceilings(
+        buffer.size / benchmark(probes.read_all, buffer),
+        probes.multiply_add(buffer) / benchmark(probes.multiply_add, buffer),
+    )
+
+
+def run(name: str, experiment: Any, quick: bool = False, on_step: Callable[[], Any] | None = None) -> Timings:
+    """Measure an experiment on the real GPU, calling `on_step` after each measurement."""
+    import cupy
+
+    if machine.is_virtual():
+        raise RuntimeError(f"Measuring {name} needs a real GPU, and the virtual one is in use.")
+    measurements = []
+    try:
+        for measurement in experiment.measure(quick):
+            measurements.append(measurement)
+            if on_step:
+                on_step()
+        if not measurements:
+            raise RuntimeError(f"Every case of {name} needs managed memory, and LABKIT_MANAGED is off.")
+        ceilings = _ceilings()
+    finally:
+        cupy.get_default_memory_pool().free_all_blocks()
+    return Timings(
+        name=name,
+        title=experiment.title,
+        size_label=experiment.size_label,
+        measurements=tuple(measurements),
+        card=machine.gpu_origin().device,
+        cpu=machine.cpu_name(),
+        date=datetime.date.today().isoformat(),
+        ceilings=ceilings,
+        fingerprint=fingerprint(experiment.kernels),
+        versions=machine.versions(),
+    )

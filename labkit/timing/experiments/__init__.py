@@ -1,0 +1,1 @@
+"""One module an experiment. Each defines `experiment`; its name is the module's."""

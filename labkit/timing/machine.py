@@ -1,0 +1,54 @@
+"""What a time was taken on."""
+
+from __future__ import annotations
+
+import platform
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from labkit.timing.times import Origin
+
+
+def is_virtual() -> bool:
+    from labkit.runtime import backend
+
+    return backend().is_virtual
+
+
+def gpu_origin() -> Origin:
+    from labkit.runtime import backend
+
+    gpu = backend()
+    return Origin("modelled" if gpu.is_virtual else "measured", gpu.name)
+
+
+@cache
+def cpu_name() -> str:
+    info = Path("/proc/cpuinfo")
+    for line in info.read_text().splitlines() if info.exists() else []:
+        if line.startswith("model name"):
+            return " ".join(line.partition(":")[2].split())
+    return f"{platform.processor() or platform.machine()} processor"
+
+
+def usable_memory() -> int:
+    """Bytes that a measurement may take: half of what is free, since a Jetson's host needs the rest."""
+    import cupy
+
+    cupy.get_default_memory_pool().free_all_blocks()
+    free, _total = cupy.cuda.runtime.memGetInfo()
+    return free // 2
+
+
+def versions() -> dict[str, str]:
+    import cupy
+
+    driver = cupy.cuda.runtime.driverGetVersion()
+    return {
+        "CUDA driver": f"{driver // 1000}.{driver % 1000 // 10}",
+        "NVRTC": ".".join(map(str, cupy.cuda.nvrtc.getVersion())),
+        "CuPy": cupy.__version__,
+        **{name: metadata.version(name) for name in ("numba-cuda", "numba", "numpy")},
+        "Python": platform.python_version(),
+    }

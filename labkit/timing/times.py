@@ -1,0 +1,137 @@
+"""A time with its origin, and a table of such times."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from labkit.timing.units import duration, size_text
+
+Clock = Literal["gpu", "wall", "host"]
+Size = int | str
+
+
+@dataclass(frozen=True)
+class Origin:
+    kind: Literal["measured", "recorded", "modelled"]
+    device: str
+
+    def __str__(self) -> str:
+        verb = {"measured": "measured here on", "recorded": "recorded on", "modelled": "modelled for"}
+        return f"{verb[self.kind]} {self.device}"
+
+
+class Time(float):
+    """Seconds, as a float that prints its origin. Of repeated runs: the median, between its quartiles."""
+
+    origin: Origin
+    quartiles: tuple[float, float]
+    runs: int
+
+    def __new__(
+        cls, seconds: float, origin: Origin, quartiles: tuple[float, float] | None = None, runs: int = 1
+    ) -> Time:
+        time = super().__new__(cls, seconds)
+        time.origin = origin
+        time.quartiles = quartiles or (seconds, seconds)
+        time.runs = runs
+        return time
+
+    def __getnewargs__(self) -> tuple:
+        return float(self), self.origin, self.quartiles, self.runs
+
+    @property
+    def spread(self) -> float:
+        """Half the distance between the quartiles, in seconds."""
+        return (self.quartiles[1] - self.quartiles[0]) / 2
+
+    def __repr__(self) -> str:
+        if self.runs == 1:
+            return f"{duration(self)} ({self.origin})"
+        return f"{duration(self)} ± {duration(self.spread)} (median of {self.runs}, {self.origin})"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One case at one size, with the least traffic and arithmetic that the job needs, where known."""
+
+    case: str
+    size: Size
+    time: Time
+    clock: Clock = "gpu"
+    bytes_moved: float | None = None
+    flops: float | None = None
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """The most that a card reached in kernels that only read, or only multiply and add in float32."""
+
+    bytes_per_second: float
+    flops_per_second: float
+
+
+@dataclass(frozen=True, repr=False)
+class Timings:
+    """An experiment's times on one machine. `timings[case, size]` is a Time."""
+
+    name: str
+    title: str
+    size_label: str
+    measurements: tuple[Measurement, ...]
+    card: str
+    cpu: str
+    date: str
+    ceilings: Ceilings
+    fingerprint: str
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def cases(self) -> list[str]:
+        return list(dict.fromkeys(m.case for m in self.measurements))
+
+    @property
+    def sizes(self) -> list[Size]:
+        return list(dict.fromkeys(m.size for m in self.measurements))
+
+    @property
+    def origins(self) -> list[Origin]:
+        """The card's first, then the processor's if a case ran there."""
+        card_first = sorted(self.measurements, key=lambda m: m.clock == "host")
+        return list(dict.fromkeys(m.time.origin for m in card_first))
+
+    def series(self, case: str) -> list[Measurement]:
+        if case not in self.cases:
+            raise KeyError(f"{self.name} has no case {case!r}; it has {self.cases}")
+        return [m for m in self.measurements if m.case == case]
+
+    def only(self, *cases: str) -> Timings:
+        """The same times, for just these cases, in this order."""
+        return replace(self, measurements=tuple(m for case in cases for m in self.series(case)))
+
+    def __getitem__(self, key: str | tuple[str, Size]) -> Time:
+        """With no size, the time at the last size that every case reached, so that two may be compared."""
+        case, size = (key, last_shared_size(self)) if isinstance(key, str) else key
+        by_size = {m.size: m.time for m in self.series(case)}
+        if size not in by_size:
+            raise KeyError(f"{case!r} was not timed at {size!r}; it was at {list(by_size)}")
+        return by_size[size]
+
+    def __repr__(self) -> str:
+        cell = {(m.case, m.size): duration(m.time) for m in self.measurements}
+        rows = [[self.size_label, *self.cases]]
+        rows += [[size_text(s), *(cell.get((case, s), "-") for case in self.cases)] for s in self.sizes]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+        return "\n".join([f"{self.title} ({'; '.join(map(str, self.origins))})", *lines])
+
+
+def last_shared_size(*tables: Timings) -> Size:
+    """The last size at which every case of every table was timed."""
+    reached = [{m.size for m in table.series(case)} for table in tables for case in table.cases]
+    shared = [size for size in tables[0].sizes if all(size in sizes for sizes in reached)]
+    if not shared:
+        listed = "; ".join(f"{table.name} on {table.card}: {table.sizes}" for table in tables)
+        raise ValueError(f"There is no size at which every case was timed ({listed}).")
+    return shared[-1]
