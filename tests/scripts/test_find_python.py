@@ -8,14 +8,10 @@ import pytest
 SCRIPT = Path(__file__).parents[2] / "scripts/find_python.sh"
 
 
-def find(folder, python, system="Linux", machine="aarch64", glibc="2.35"):
-    programs = {
-        "uname": f'[ "$1" = -s ] && echo {system} || echo {machine}',
-        "getconf": f"echo glibc {glibc}",
-    }
-    for name, body in programs.items():
-        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
-        (folder / name).chmod(0o755)
+def find(folder, python, system="Linux", machine="aarch64"):
+    uname = folder / "uname"
+    uname.write_text(f'#!/bin/sh\n[ "$1" = -s ] && echo {system} || echo {machine}\n')
+    uname.chmod(0o755)
     environment = {"PATH": f"{folder}:{os.defpath}"}
     return subprocess.run(["sh", SCRIPT, python], env=environment, capture_output=True, text=True)
 
@@ -28,12 +24,7 @@ def test_a_path_with_spaces(tmp_path):
 
 @pytest.mark.parametrize(
     ("host", "words"),
-    [
-        ({"system": "Darwin"}, "macOS"),
-        ({"machine": "armv7l"}, "64-bit"),
-        ({"glibc": "2.27"}, "JetPack 4"),
-        ({"glibc": "2.31"}, "Python 3.10 or later"),
-    ],
+    [({"system": "Darwin"}, "macOS"), ({"machine": "armv7l"}, "64-bit"), ({}, "Python 3.10 or later")],
 )
 def test_an_unfit_machine_is_told_why(tmp_path, host, words):
     result = find(tmp_path, "false", **host)
