@@ -174,11 +174,7 @@ def _look(index: int) -> dict[str, Any]:
 
 
 def _bar_text(m: Measurement, table: Timings) -> str:
-    """The time, and the rate of whichever resource limits the job."""
-    memory_seconds = (m.bytes_moved or 0) / table.ceilings.bytes_per_second
-    if m.flops and m.flops / table.ceilings.flops_per_second > memory_seconds:
-        return f"{duration(m.time)}, {rate(m.flops / m.time, 'FLOP')}"
-    return f"{duration(m.time)}, {rate(m.bytes_moved / m.time, 'B')}" if m.bytes_moved else duration(m.time)
+    return ", ".join(filter(None, (duration(m.time), table.rate_of(m))))
 
 
 def _scale_sizes(axes: Axes, timings: Sequence[Timings]) -> None:

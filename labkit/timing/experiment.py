@@ -51,11 +51,15 @@ class Experiment:
     flops: Callable[[Any], float] | None = None
 
     def __post_init__(self) -> None:
-        labels = [case.label for case in self.cases]
+        labels = self.labels
         if not labels or not self.sizes:
             raise ValueError(f"The experiment {self.title!r} needs at least one case and one size.")
         if len(set(labels)) < len(labels):
             raise ValueError(f"The cases of {self.title!r} need different labels, and have {labels}.")
+
+    @property
+    def labels(self) -> list[str]:
+        return [case.label for case in self.cases]
 
     def measure(self, quick: bool = False) -> Iterator[Measurement]:
         """Time each case at the sizes that fit this GPU; if `quick`, only until the case gets slow."""

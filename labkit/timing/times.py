@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from labkit.timing.units import duration, size_text
+from labkit.timing.units import duration, rate, size_text
 
 Clock = Literal["gpu", "wall", "host"]
 Size = int | str
@@ -105,6 +105,13 @@ class Timings:
         if case not in self.cases:
             raise KeyError(f"{self.name} has no case {case!r}; it has {self.cases}")
         return [m for m in self.measurements if m.case == case]
+
+    def rate_of(self, m: Measurement) -> str | None:
+        """Its bandwidth or its arithmetic rate, whichever limits that job on this card."""
+        memory_seconds = (m.bytes_moved or 0) / self.ceilings.bytes_per_second
+        if m.flops and m.flops / self.ceilings.flops_per_second > memory_seconds:
+            return rate(m.flops / m.time, "FLOP")
+        return rate(m.bytes_moved / m.time, "B") if m.bytes_moved else None
 
     def only(self, *cases: str) -> Timings:
         """The same times, for just these cases, in this order."""

@@ -1,0 +1,5 @@
+"""The ladder of sums beside CuPy."""
+
+from labkit.timing.workloads import SUM
+
+experiment = SUM.experiment("Sum of a vector", "items", [2**k for k in range(16, 29, 3)])

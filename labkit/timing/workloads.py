@@ -1,0 +1,179 @@
+"""What each ladder is timed on, and the library call that it is timed beside."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from labkit.kernels import histogram, matmul, matvec, reduction, scan, transpose
+from labkit.kernels.ladder import Array, Ladder, Step
+from labkit.timing.experiment import Case, Experiment
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """`inputs`, `bytes_moved` and `flops` take the job's dimensions. `peer` takes the inputs, then `out`."""
+
+    name: str
+    ladder: Ladder
+    peer_name: str
+    peer: Callable[..., Array]
+    inputs: Callable[..., tuple[Array, ...]]
+    bytes_moved: Callable[..., int]
+    flops: Callable[..., int] = lambda *shape: 0
+
+    def memory(self, shape: Shape) -> int:
+        """The arrays themselves, and as much again for a second result and for scratch space."""
+        return 2 * self.bytes_moved(*shape)
+
+    def arrays(self, shape: Shape) -> list[Array]:
+        """The inputs, then an output."""
+        return self.ladder[0].job.arrays(self.inputs(*shape), None)
+
+    def experiment(
+        self,
+        title: str,
+        size_label: str,
+        sizes: Sequence[int],
+        dimensions: int = 1,
+        extra: Sequence[Case] = (),
+    ) -> Experiment:
+        """Every step and then the peer, on jobs that have the same size in each dimension."""
+
+        def prepare_step(step: Step, size: int) -> Callable[[], Any]:
+            *inputs, out = self.arrays((size,) * dimensions)
+            return partial(step, *inputs, out=out)
+
+        def prepare_peer(size: int) -> Callable[[], Any]:
+            return partial(self.peer, *self.arrays((size,) * dimensions))
+
+        steps = [Case(step.name, partial(prepare_step, step)) for step in self.ladder]
+        return Experiment(
+            title=title,
+            size_label=size_label,
+            sizes=sizes,
+            cases=[*steps, Case(self.peer_name, prepare_peer), *extra],
+            kernels=[part for step in self.ladder for part in (step.kernel, step.launcher)],
+            memory=lambda size: self.memory((size,) * dimensions),
+            bytes_moved=lambda size: self.bytes_moved(*(size,) * dimensions),
+            flops=lambda size: self.flops(*(size,) * dimensions),
+        )
+
+
+@cache
+def _pattern(dtype: type) -> np.ndarray:
+    rng, count = np.random.default_rng(0), 1_000_003  # A prime, so that rows do not repeat.
+    return rng.integers(0, 256, count, np.uint8) if dtype is np.uint8 else rng.random(count, np.float32)
+
+
+def _random(*shape: int, dtype: type = np.float32) -> Array:
+    """Random items, repeated on the GPU: the host would take seconds to draw a gigabyte."""
+    import cupy
+
+    count = math.prod(shape)
+    pattern = _pattern(dtype)[:count]
+    return cupy.tile(cupy.asarray(pattern), -(-count // pattern.size))[:count].reshape(shape)
+
+
+def _equal_bytes(count: int) -> tuple[Array]:
+    import cupy
+
+    return (cupy.full(count, 77, np.uint8),)
+
+
+def _sgemv(a: Array, x: Array, out: Array) -> Array:
+    import cupy.cublas
+
+    cupy.cublas.gemv("N", 1.0, a, x, 0.0, out)
+    return out
+
+
+def _sgemm(a: Array, b: Array, out: Array) -> Array:
+    import cupy.cublas
+
+    return cupy.cublas.gemm("N", "N", a, b, out=out)
+
+
+def _transposed_copy(a: Array, out: Array) -> Array:
+    out[...] = a.T
+    return out
+
+
+def _bincount(data: Array, out: Array) -> Array:
+    import cupy
+
+    return cupy.bincount(data, minlength=histogram.BINS)
+
+
+def plain_copy(dimensions: int) -> Case:
+    """The ceiling for a job that reads and writes every item once."""
+
+    def prepare(size: int) -> Callable[[], Any]:
+        import cupy
+
+        source = _random(size**dimensions)
+        return partial(cupy.copyto, cupy.empty_like(source), source)
+
+    return Case("a plain copy", prepare, flops=lambda size: 0)
+
+
+MATVEC = Workload(
+    name="matvec",
+    ladder=matvec.ladder,
+    peer_name="cuBLAS sgemv",
+    peer=_sgemv,
+    inputs=lambda rows, cols: (_random(rows, cols), _random(cols)),
+    bytes_moved=lambda rows, cols: 4 * (rows * cols + rows + cols),
+    flops=lambda rows, cols: 2 * rows * cols,
+)
+TRANSPOSE = Workload(
+    name="transpose",
+    ladder=transpose.ladder,
+    peer_name="CuPy transposed copy",
+    peer=_transposed_copy,
+    inputs=lambda rows, cols: (_random(rows, cols),),
+    bytes_moved=lambda rows, cols: 8 * rows * cols,
+)
+SUM = Workload(
+    name="sum",
+    ladder=reduction.ladder,
+    peer_name="cupy.sum",
+    peer=lambda values, out: values.sum(),
+    inputs=lambda n: (_random(n),),
+    bytes_moved=lambda n: 4 * n,
+    flops=lambda n: n,
+)
+SCAN = Workload(
+    name="scan",
+    ladder=scan.ladder,
+    peer_name="cupy.cumsum",
+    peer=lambda values, out: values.cumsum(),
+    inputs=lambda n: (_random(n),),
+    bytes_moved=lambda n: 8 * n,
+    flops=lambda n: n,
+)
+HISTOGRAM = Workload(
+    name="histogram",
+    ladder=histogram.ladder,
+    peer_name="cupy.bincount",
+    peer=_bincount,
+    inputs=lambda n: (_random(n, dtype=np.uint8),),
+    bytes_moved=lambda n: n,
+)
+HISTOGRAM_OF_EQUAL_BYTES = replace(HISTOGRAM, inputs=_equal_bytes)
+MATMUL = Workload(
+    name="matmul",
+    ladder=matmul.ladder,
+    peer_name="cuBLAS sgemm",
+    peer=_sgemm,
+    inputs=lambda rows, depth, cols: (_random(rows, depth), _random(depth, cols)),
+    bytes_moved=lambda rows, depth, cols: 4 * (rows * depth + depth * cols + rows * cols),
+    flops=lambda rows, depth, cols: 2 * rows * depth * cols,
+)
