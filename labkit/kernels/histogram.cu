@@ -2,7 +2,7 @@
 
 constexpr int BINS = 256;
 constexpr int WARP = 32;
-constexpr int IN_FLIGHT = 2;
+constexpr int IN_FLIGHT = 4;
 
 extern "C" __global__ void histogram_global(const unsigned char* data, unsigned long long* counts, long long n) {
     for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)

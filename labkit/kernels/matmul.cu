@@ -63,7 +63,7 @@ extern "C" __global__ void matmul_register_tiles(const float* a, const float* b,
 constexpr int BIG_ROWS = 128;
 constexpr int BIG_COLS = 128;
 constexpr int SLICE = 8;
-constexpr int MY_ROWS = 8;
+constexpr int MY_ROWS = 16;
 constexpr int MY_COLS = 8;
 constexpr int BLOCKS_AT_ONCE = 2;
 constexpr int BIG_THREADS = BIG_ROWS / MY_ROWS * (BIG_COLS / MY_COLS);
@@ -170,43 +170,47 @@ __device__ bool tile_is_whole(const float* a, const float* b, long long rows, lo
     return inside && depth % SLICE == 0 && cols % 4 == 0 && (size_t)a % 16 == 0 && (size_t)b % 16 == 0;
 }
 
+template <bool WHOLE>
+__device__ void with_one_buffer(Worker<WHOLE> worker, Slices& slices, float* out) {
+    for (long long depth_left = worker.depth; depth_left > 0; depth_left -= SLICE) {
+        worker.fetch(depth_left);
+        worker.share(slices);
+        __syncthreads();
+        worker.multiply(slices);
+        __syncthreads();
+    }
+    worker.store(out);
+}
+
 extern "C" __global__ void __launch_bounds__(BIG_THREADS, BLOCKS_AT_ONCE)
 matmul_wide_loads(const float* a, const float* b, float* out, long long rows, long long depth, long long cols) {
     __shared__ Slices slices;
-    auto work = [&](auto worker) {
-        for (long long depth_left = depth; depth_left > 0; depth_left -= SLICE) {
-            worker.fetch(depth_left);
-            worker.share(slices);
-            __syncthreads();
-            worker.multiply(slices);
-            __syncthreads();
-        }
-        worker.store(out);
-    };
-    if (tile_is_whole(a, b, rows, depth, cols)) work(Worker<true>(a, b, rows, depth, cols));
-    else work(Worker<false>(a, b, rows, depth, cols));
+    if (tile_is_whole(a, b, rows, depth, cols)) with_one_buffer<true>({a, b, rows, depth, cols}, slices, out);
+    else with_one_buffer<false>({a, b, rows, depth, cols}, slices, out);
 }
 
 // While one pair of slices is multiplied, the next is on its way to the other buffer: one barrier, and no wait.
+template <bool WHOLE>
+__device__ void with_two_buffers(Worker<WHOLE> worker, Slices (&slices)[2], float* out) {
+    int current = 0;
+    worker.fetch(worker.depth);
+    worker.share(slices[current]);
+    __syncthreads();
+    for (long long depth_left = worker.depth - SLICE; depth_left > 0; depth_left -= SLICE) {
+        worker.fetch(depth_left);
+        worker.multiply(slices[current]);
+        current ^= 1;
+        worker.share(slices[current]);
+        __syncthreads();
+    }
+    worker.multiply(slices[current]);
+    worker.store(out);
+}
+
 extern "C" __global__ void __launch_bounds__(BIG_THREADS, BLOCKS_AT_ONCE)
 matmul_double_buffered(const float* a, const float* b, float* out, long long rows, long long depth,
                        long long cols) {
     __shared__ Slices slices[2];
-    auto work = [&](auto worker) {
-        int current = 0;
-        worker.fetch(depth);
-        worker.share(slices[current]);
-        __syncthreads();
-        for (long long depth_left = depth - SLICE; depth_left > 0; depth_left -= SLICE) {
-            worker.fetch(depth_left);
-            worker.multiply(slices[current]);
-            current ^= 1;
-            worker.share(slices[current]);
-            __syncthreads();
-        }
-        worker.multiply(slices[current]);
-        worker.store(out);
-    };
-    if (tile_is_whole(a, b, rows, depth, cols)) work(Worker<true>(a, b, rows, depth, cols));
-    else work(Worker<false>(a, b, rows, depth, cols));
+    if (tile_is_whole(a, b, rows, depth, cols)) with_two_buffers<true>({a, b, rows, depth, cols}, slices, out);
+    else with_two_buffers<false>({a, b, rows, depth, cols}, slices, out);
 }

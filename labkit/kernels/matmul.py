@@ -12,7 +12,7 @@ from labkit.kernels.ladder import Array, Job, Ladder, blocks_for, launch
 TILE = 16
 PATCH = 4  # With register tiles, a thread works out PATCH x PATCH results.
 SPAN = TILE * PATCH
-BIG_ROWS, BIG_COLS, BIG_THREADS = 128, 128, 256  # As in matmul.cu.
+BIG_ROWS, BIG_COLS, BIG_THREADS = 128, 128, 128  # As in matmul.cu.
 MOST_BLOCKS_DOWN = 65535
 
 
@@ -116,7 +116,7 @@ ladder = Ladder(
     ("naive", "Each thread reads a row and a column from global memory.", matmul_naive, _thread_a_result),
     ("shared tiles", "A block loads each item once, for 16 threads.", matmul_shared_tiles, _thread_a_result),
     ("register tiles", "Each thread works out 4 x 4 results.", matmul_register_tiles, _thread_a_patch),
-    ("wide loads", "Loads of 16 bytes feed a larger patch a thread.", matmul_wide_loads, _big_tiles),
+    ("wide loads", "Loads of 16 bytes feed 16 x 8 results a thread.", matmul_wide_loads, _big_tiles),
     (
         "double buffering",
         "The next tiles load while these are multiplied.",

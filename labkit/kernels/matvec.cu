@@ -94,7 +94,7 @@ __device__ void multiply_rows(const Piece* a, const Piece* x, long long rows_lef
         for (int k = 0; k < IN_FLIGHT; ++k) {
             long long i = first + k * blockDim.x;
             of_x[k] = i < pieces ? __ldg(x + i) : Piece{};
-            // __ldcs says that a is read only once, which keeps x in the cache.
+            // __ldcs tells the cache that a is read only once.
             #pragma unroll
             for (int r = 0; r < ROWS_A_BLOCK; ++r)
                 of_a[k][r] = i < pieces && r < rows_left ? __ldcs(a + r * pieces + i) : Piece{};
@@ -106,6 +106,7 @@ __device__ void multiply_rows(const Piece* a, const Piece* x, long long rows_lef
     }
 }
 
+// The launch bounds let the compiler spend registers on loads in flight.
 extern "C" __global__ void __launch_bounds__(1024, 1)
 matvec_several_rows(const float* a, const float* x, float* y, long long rows, long long cols) {
     long long top = (long long)blockIdx.x * ROWS_A_BLOCK;

@@ -61,6 +61,7 @@ def _block_a_row(kernel: Any, a: Array, x: Array, y: Array) -> None:
 
 
 def _block_to_suit_the_shape(kernel: Any, a: Array, x: Array, y: Array) -> None:
+    """Double the block while the row gives each thread 16 items; past 256, only to fill the GPU."""
     blocks, threads = blocks_for(y.size, ROWS_A_BLOCK), 64
     while threads < 512 and 32 * threads <= x.size and (threads < 256 or blocks < resident_blocks(threads)):
         threads *= 2

@@ -3,8 +3,8 @@
 constexpr int THREADS = 256;
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = 0xFFFFFFFF;
-constexpr int BIG_TILE = 8192;
-constexpr int BIG_TILE_THREADS = 256;
+constexpr int BIG_TILE = 12288;
+constexpr int BIG_TILE_THREADS = 128;
 constexpr int QUADS = BIG_TILE / BIG_TILE_THREADS / 4;  // The float4s that one thread holds.
 
 // The sum of `value` over a warp, in every lane.

@@ -11,7 +11,7 @@ from labkit.kernels.cuda_c import CudaKernel, twin
 from labkit.kernels.ladder import Array, Job, Ladder, blocks_for, launch
 from labkit.kernels.reduction import ALL_LANES, THREADS, WARP, warp_sum
 
-BIG_TILE, BIG_TILE_THREADS = 8192, 256  # As in scan.cu.
+BIG_TILE, BIG_TILE_THREADS = 12288, 128  # As in scan.cu.
 
 
 @cuda.jit

@@ -52,27 +52,52 @@ extern "C" __global__ void transpose_four_each(const float* a, float* out, long 
     }
 }
 
-extern "C" __global__ void transpose_big_tile(const float* a, float* out, long long rows, long long cols) {
-    constexpr int ROWS_AT_ONCE = BIG_TILE_THREADS / BIG_TILE, TURNS = BIG_TILE / ROWS_AT_ONCE;
+// Four neighbours in a row, of which the first `inside` exist. If `wide`, they go as one float4.
+__device__ float4 load_quad(const float* items, long long inside, bool wide) {
+    if (wide) return __ldg((const float4*)items);
+    auto item = [&](int i) { return i < inside ? items[i] : 0.0f; };
+    return make_float4(item(0), item(1), item(2), item(3));
+}
+
+__device__ void store_quad(float* items, float4 quad, long long inside, bool wide) {
+    if (wide) {
+        __stwb((float4*)items, quad);
+        return;
+    }
+    if (inside > 0) items[0] = quad.x;
+    if (inside > 1) items[1] = quad.y;
+    if (inside > 2) items[2] = quad.z;
+    if (inside > 3) items[3] = quad.w;
+}
+
+extern "C" __global__ void transpose_wide_loads(const float* a, float* out, long long rows, long long cols) {
+    constexpr int ROWS_AT_ONCE = BIG_TILE_THREADS / (BIG_TILE / 4), TURNS = BIG_TILE / ROWS_AT_ONCE;
     __shared__ float tile[BIG_TILE][BIG_TILE + 1];
+    // Blocks go down a, and so along out: memory minds scattered writes more than scattered reads.
     unsigned tiles_down = (rows + BIG_TILE - 1) / BIG_TILE;
     long long top = (long long)(blockIdx.x % tiles_down) * BIG_TILE;
     long long left = (long long)(blockIdx.x / tiles_down) * BIG_TILE;
-    int x = threadIdx.x;
+    // A float4 must start at a multiple of 16 bytes, in every row of both matrices.
+    bool aligned = rows % 4 == 0 && cols % 4 == 0 && (size_t)a % 16 == 0 && (size_t)out % 16 == 0;
+    bool wide = aligned && top + BIG_TILE <= rows && left + BIG_TILE <= cols;
+    int x = 4 * threadIdx.x;
 
     // Start every load before using any, so that their waits overlap.
-    float item[TURNS];
+    float4 quad[TURNS];
     #pragma unroll
-    for (int turn = 0; turn < TURNS; ++turn) {
-        int y = threadIdx.y + turn * ROWS_AT_ONCE;
-        item[turn] = top + y < rows && left + x < cols ? __ldg(a + (top + y) * cols + left + x) : 0.0f;
+    for (int turn = 0, y = threadIdx.y; turn < TURNS; ++turn, y += ROWS_AT_ONCE)
+        quad[turn] = load_quad(a + (top + y) * cols + left + x, top + y < rows ? cols - left - x : 0, wide);
+    #pragma unroll
+    for (int turn = 0, y = threadIdx.y; turn < TURNS; ++turn, y += ROWS_AT_ONCE) {
+        tile[y][x] = quad[turn].x;
+        tile[y][x + 1] = quad[turn].y;
+        tile[y][x + 2] = quad[turn].z;
+        tile[y][x + 3] = quad[turn].w;
     }
-    #pragma unroll
-    for (int turn = 0; turn < TURNS; ++turn) tile[threadIdx.y + turn * ROWS_AT_ONCE][x] = item[turn];
     __syncthreads();
     #pragma unroll
-    for (int turn = 0; turn < TURNS; ++turn) {
-        int y = threadIdx.y + turn * ROWS_AT_ONCE;
-        if (left + y < cols && top + x < rows) out[(left + y) * rows + top + x] = tile[x][y];
+    for (int turn = 0, y = threadIdx.y; turn < TURNS; ++turn, y += ROWS_AT_ONCE) {
+        float4 turned = make_float4(tile[x][y], tile[x + 1][y], tile[x + 2][y], tile[x + 3][y]);
+        store_quad(out + (left + y) * rows + top + x, turned, left + y < cols ? rows - top - x : 0, wide);
     }
 }

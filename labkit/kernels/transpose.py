@@ -74,7 +74,7 @@ twin(transpose_naive, "transpose.cu")
 twin(transpose_shared, "transpose.cu")
 twin(transpose_padded, "transpose.cu")
 twin(transpose_four_each, "transpose.cu")
-transpose_big_tile = CudaKernel("transpose.cu", "transpose_big_tile")
+transpose_wide_loads = CudaKernel("transpose.cu", "transpose_wide_loads")
 
 
 def _tiles(a: Array, side: int) -> int:
@@ -90,7 +90,8 @@ def _four_each(kernel: Any, a: Array, out: Array) -> None:
 
 
 def _big_tiles(kernel: Any, a: Array, out: Array) -> None:
-    launch(kernel, _tiles(a, BIG_TILE), (BIG_TILE, BIG_TILE_THREADS // BIG_TILE), (a, out), a.shape)
+    across = BIG_TILE // 4
+    launch(kernel, _tiles(a, BIG_TILE), (across, BIG_TILE_THREADS // across), (a, out), a.shape)
 
 
 ladder = Ladder(
@@ -104,5 +105,5 @@ ladder = Ladder(
     ),
     ("padded tile", "One more column spreads a column over all 32 banks.", transpose_padded, _thread_an_item),
     ("four items each", "Each thread moves four items.", transpose_four_each, _four_each),
-    ("big tile", "A 64 x 64 tile keeps sixteen loads a thread in flight.", transpose_big_tile, _big_tiles),
+    ("wide loads", "Each of the four items becomes 16 bytes.", transpose_wide_loads, _big_tiles),
 )

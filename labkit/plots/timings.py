@@ -46,6 +46,8 @@ def ladder(*timings: Timings, size: Size | None = None) -> Figure:
             color=COLOURS[index % len(COLOURS)],
             label=str(table.origins[0]),
         )
+        for bar, m in zip(bars, rows, strict=True):
+            bar.set_alpha(0.4 if m.reference else 1)
         axes.bar_label(bars, [_bar_text(m, table) for m in rows], padding=4, fontsize=9)
     axes.set_yticks(range(len(cases)), cases)
     axes.invert_yaxis()
@@ -80,7 +82,8 @@ def time_against_size(*timings: Timings, y: Literal["time", "bandwidth", "flops"
             sizes: list[Any] = [m.size for m in rows]
             look = _look(cases.index(case))
             axes.plot(sizes, values[0], linestyle=_DASHES[index % len(_DASHES)], **look)
-            axes.fill_between(sizes, values[1], values[2], color=look["color"], alpha=0.2, linewidth=0)
+            if not isinstance(sizes[0], str):
+                axes.fill_between(sizes, values[1], values[2], color=look["color"], alpha=0.2, linewidth=0)
             plotted.extend(values[0])
     _scale_sizes(axes, timings)
     if max(plotted) > 20 * min(plotted) and not amount:
@@ -108,18 +111,17 @@ def roofline(*timings: Timings, size: Size | None = None) -> Figure:
     intensities = []
     for table in timings:
         for m in _at_size(table, last_shared_size(table) if size is None else size):
-            if m.clock == "host":
+            if m.clock == "host" or not m.flops:
                 continue
-            flops = _amount(table, m, "flops")
-            intensities.append(flops / _amount(table, m, "bytes_moved"))
+            intensities.append(m.flops / _amount(table, m, "bytes_moved"))
             label = f"{table.name}: {m.case}" if several_jobs else m.case
             if label not in labels:
                 labels.append(label)
             fill: Any = "full" if table.origins[0] == machines[0].origins[0] else "none"
             look = _look(labels.index(label))
-            axes.plot(intensities[-1], flops / m.time, markersize=8, fillstyle=fill, zorder=3, **look)
+            axes.plot(intensities[-1], m.flops / m.time, markersize=8, fillstyle=fill, zorder=3, **look)
     if not intensities:
-        raise ValueError("A roofline shows work on the GPU, and every case here ran on the CPU.")
+        raise ValueError("A roofline needs a case that runs on the GPU and states its flops; none here does.")
     ridges = [t.ceilings.flops_per_second / t.ceilings.bytes_per_second for t in machines]
     left, right = min(*intensities, *ridges, 1) / 4, max(*intensities, *ridges) * 4
     handles = [Line2D([], [], label=text, linestyle="", **_look(i)) for i, text in enumerate(labels)]
@@ -180,6 +182,10 @@ def _bar_text(m: Measurement, table: Timings) -> str:
 def _scale_sizes(axes: Axes, timings: Sequence[Timings]) -> None:
     sizes = sorted({size for table in timings for size in table.sizes if not isinstance(size, str)})
     if not sizes:
+        for line in axes.lines:
+            line.set_linestyle("none")  # Nothing lies between two labels.
+        for label in axes.get_xticklabels():
+            label.set(rotation=30, horizontalalignment="right")
         return
     if sizes[0] > 0 and sizes[-1] >= 16 * sizes[0]:
         axes.set_xscale("log")

@@ -23,6 +23,7 @@ class Case:
     """One line of a plot. `prepare(size)` makes the data, untimed, and returns the function to time.
 
     `bytes_moved` and `flops` replace the experiment's. A `managed` case allocates managed memory.
+    A `reference` case, such as a library's, is there for comparison, and its bar is drawn paler.
     """
 
     label: str
@@ -31,6 +32,7 @@ class Case:
     bytes_moved: Callable[[Any], float] | None = None
     flops: Callable[[Any], float] | None = None
     managed: bool = False
+    reference: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +85,7 @@ class Experiment:
                     case.clock,
                     bytes_moved(size) if bytes_moved else None,
                     flops(size) if flops else None,
+                    case.reference,
                 )
                 if quick and time > _SLOW_SECONDS and not isinstance(size, str):
                     break
@@ -99,21 +102,20 @@ def _ceilings() -> Ceilings:
 
 def run(name: str, experiment: Any, quick: bool = False, on_step: Callable[[], Any] | None = None) -> Timings:
     """Measure an experiment on the real GPU, calling `on_step` after each measurement."""
-    import cupy
-
     if machine.is_virtual():
         raise RuntimeError(f"Measuring {name} needs a real GPU, and the virtual one is in use.")
     measurements = []
     try:
         for measurement in experiment.measure(quick):
             measurements.append(measurement)
+            machine.release_memory()
             if on_step:
                 on_step()
         if not measurements:
             raise RuntimeError(f"Every case of {name} needs managed memory, and LABKIT_MANAGED is off.")
         ceilings = _ceilings()
     finally:
-        cupy.get_default_memory_pool().free_all_blocks()
+        machine.release_memory()
     return Timings(
         name=name,
         title=experiment.title,

@@ -65,6 +65,7 @@ def _row(m: Measurement) -> dict[str, Any]:
         "runs": m.time.runs,
         "bytes_moved": m.bytes_moved,
         "flops": m.flops,
+        **({"reference": True} if m.reference else {}),
     }
 
 
@@ -140,4 +141,5 @@ def _measurement(row: Any, card: str, cpu: str) -> Measurement:
         clock,
         bytes_moved,
         flops,
+        row.get("reference") is True,
     )

@@ -32,11 +32,18 @@ def cpu_name() -> str:
     return f"{platform.processor() or platform.machine()} processor"
 
 
+def release_memory() -> None:
+    """Empty CuPy's pool. Small arrays cut from an old large block would keep all of it from being freed."""
+    import cupy
+
+    cupy.get_default_memory_pool().free_all_blocks()
+
+
 def usable_memory() -> int:
     """Bytes that a measurement may take: half of what is free, since a Jetson's host needs the rest."""
     import cupy
 
-    cupy.get_default_memory_pool().free_all_blocks()
+    release_memory()
     free, _total = cupy.cuda.runtime.memGetInfo()
     return free // 2
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from labkit.timing.units import duration, rate, size_text
+from labkit.timing.units import duration, rate, size_text, table
 
 Clock = Literal["gpu", "wall", "host"]
 Size = int | str
@@ -62,6 +62,7 @@ class Measurement:
     clock: Clock = "gpu"
     bytes_moved: float | None = None
     flops: float | None = None
+    reference: bool = False
 
 
 @dataclass(frozen=True)
@@ -129,16 +130,14 @@ class Timings:
         cell = {(m.case, m.size): duration(m.time) for m in self.measurements}
         rows = [[self.size_label, *self.cases]]
         rows += [[size_text(s), *(cell.get((case, s), "-") for case in self.cases)] for s in self.sizes]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        return "\n".join([f"{self.title} ({'; '.join(map(str, self.origins))})", *lines])
+        return f"{self.title} ({'; '.join(map(str, self.origins))})\n{table(rows)}"
 
 
-def last_shared_size(*tables: Timings) -> Size:
-    """The last size at which every case of every table was timed."""
-    reached = [{m.size for m in table.series(case)} for table in tables for case in table.cases]
-    shared = [size for size in tables[0].sizes if all(size in sizes for sizes in reached)]
+def last_shared_size(*timings: Timings) -> Size:
+    """The last size at which every case of all these was timed."""
+    reached = [{m.size for m in one.series(case)} for one in timings for case in one.cases]
+    shared = [size for size in timings[0].sizes if all(size in sizes for sizes in reached)]
     if not shared:
-        listed = "; ".join(f"{table.name} on {table.card}: {table.sizes}" for table in tables)
+        listed = "; ".join(f"{one.name} on {one.card}: {one.sizes}" for one in timings)
         raise ValueError(f"There is no size at which every case was timed ({listed}).")
     return shared[-1]

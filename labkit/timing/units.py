@@ -24,3 +24,10 @@ def rate(per_second: float, unit: str) -> str:
 
 def size_text(size: int | str) -> str:
     return size if isinstance(size, str) else f"{size:,}"
+
+
+def table(rows: Sequence[Sequence[str]], words: int = 0) -> str:
+    """Rows as aligned text: the first `words` columns to the left, and the rest to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{'<' if index < words else '>'}{width}" for index, width in enumerate(widths)]
+    return "\n".join("  ".join(map(format, row, formats)) for row in rows)

@@ -45,7 +45,10 @@ class Workload:
         dimensions: int = 1,
         extra: Sequence[Case] = (),
     ) -> Experiment:
-        """Every step and then the peer, on jobs that have the same size in each dimension."""
+        """Every step and then the peer, on jobs that have the same size in each dimension.
+
+        The steps run in CUDA C, so that one thing changes between two. The last Numba step runs in both.
+        """
 
         def prepare_step(step: Step, size: int) -> Callable[[], Any]:
             *inputs, out = self.arrays((size,) * dimensions)
@@ -54,13 +57,17 @@ class Workload:
         def prepare_peer(size: int) -> Callable[[], Any]:
             return partial(self.peer, *self.arrays((size,) * dimensions))
 
-        steps = [Case(step.name, partial(prepare_step, step)) for step in self.ladder]
+        steps = [Case(step.name, partial(prepare_step, step.in_cuda_c)) for step in self.ladder]
+        last_numba = [step for step in self.ladder if step.in_cuda_c is not step][-1]
+        in_numba = Case(f"{last_numba.name}, in Numba", partial(prepare_step, last_numba), reference=True)
         return Experiment(
             title=title,
             size_label=size_label,
             sizes=sizes,
-            cases=[*steps, Case(self.peer_name, prepare_peer), *extra],
-            kernels=[part for step in self.ladder for part in (step.kernel, step.launcher)],
+            cases=[*steps, Case(self.peer_name, prepare_peer, reference=True), *extra, in_numba],
+            kernels=[
+                part for step in self.ladder for part in (step.kernel, step.in_cuda_c.kernel, step.launcher)
+            ],
             memory=lambda size: self.memory((size,) * dimensions),
             bytes_moved=lambda size: self.bytes_moved(*(size,) * dimensions),
             flops=lambda size: self.flops(*(size,) * dimensions),
@@ -121,7 +128,7 @@ def plain_copy(dimensions: int) -> Case:
         source = _random(size**dimensions)
         return partial(cupy.copyto, cupy.empty_like(source), source)
 
-    return Case("a plain copy", prepare, flops=lambda size: 0)
+    return Case("a plain copy", prepare, flops=lambda size: 0, reference=True)
 
 
 MATVEC = Workload(
@@ -136,7 +143,7 @@ MATVEC = Workload(
 TRANSPOSE = Workload(
     name="transpose",
     ladder=transpose.ladder,
-    peer_name="CuPy transposed copy",
+    peer_name="CuPy a.T copy",
     peer=_transposed_copy,
     inputs=lambda rows, cols: (_random(rows, cols),),
     bytes_moved=lambda rows, cols: 8 * rows * cols,

@@ -7,14 +7,12 @@ import tempfile
 from pathlib import Path
 
 import click
-from rich import box
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Column, Table
 
 from labkit.timing import Timings, catalogue, files, machine
 from labkit.timing.experiment import run
-from labkit.timing.units import duration
+from labkit.timing.units import duration, table
 
 
 @click.command(name="bench")
@@ -102,17 +100,11 @@ def _compare(json_file: Path | None) -> None:
         _require_writable(json_file.parent)
     timings = _measure_or_recall("peers")
     rows = peers.rows(timings)
-    numbers = (
-        Column(title, justify="right", no_wrap=True) for title in ("labkit", "rate", "peer's", "ratio")
-    )
-    table = Table(
-        "case", Column("work", no_wrap=True), "peer", *numbers, box=box.SIMPLE_HEAD, show_edge=False
-    )
-    table.collapse_padding, table.pad_edge = True, False
+    lines = [["case", "work", "peer", "labkit", "rate", "peer's", "ratio"]]
     for row, ours in zip(rows, timings.series(peers.OURS), strict=True):
-        times = duration(row["seconds"]), timings.rate_of(ours), duration(row["peer_seconds"])
-        table.add_row(row["case"], row["work"], row["peer"], *times, f"{row['ratio']:.2f}x")
-    Console().print(table)
+        times = duration(row["seconds"]), timings.rate_of(ours) or "", duration(row["peer_seconds"])
+        lines.append([row["case"], row["work"], row["peer"], *times, f"{row['ratio']:.2f}x"])
+    click.echo(table(lines, words=3))
     click.echo(f"Times {timings.origins[0]}, {timings.date}. Above 1x, labkit is faster.")
     if json_file:
         files.write_whole(json_file, json.dumps(rows, indent=2) + "\n")

@@ -24,6 +24,8 @@ class Contest:
     @property
     def label(self) -> str:
         work = " x ".join(map(str, self.shape)) if self.shape[1:] else f"2^{self.shape[0].bit_length() - 1}"
+        if len(self.shape) == 3 and len(set(self.shape)) == 1:
+            work = f"{self.shape[0]}^3"
         return f"{self.workload.name}: {work} {self.data}".strip()
 
     def within(self, memory: int) -> Contest:
@@ -35,16 +37,17 @@ class Contest:
             shape = tuple(side // 2 for side in shape)
         return replace(self, shape=shape)
 
-    def measure(self) -> Iterator[Measurement]:
+    def measure(self) -> list[Measurement]:
         job, step = self.workload, self.workload.ladder[-1]
         *inputs, out = job.arrays(self.shape)
+        self._require_agreement(step(*inputs), job.peer(*inputs, out))
+        machine.release_memory()
         calls = {OURS: partial(step, *inputs, out=out), THEIRS: partial(job.peer, *inputs, out)}
-        self._require_agreement(step(*inputs), calls[THEIRS]())
-        for case, call in calls.items():
-            time = benchmark(call, runs=21)
-            yield Measurement(
-                case, self.label, time, "gpu", job.bytes_moved(*self.shape), job.flops(*self.shape)
-            )
+        amounts = job.bytes_moved(*self.shape), job.flops(*self.shape)
+        return [
+            Measurement(case, self.label, benchmark(call, runs=21), "gpu", *amounts)
+            for case, call in calls.items()
+        ]
 
     def _require_agreement(self, ours: Any, theirs: Any) -> None:
         ours -= theirs  # In place, because memory may be short.
@@ -62,7 +65,7 @@ CONTESTS = (
     Contest(workloads.SUM, (2**28,)),
     Contest(workloads.SCAN, (2**28,)),
     Contest(workloads.HISTOGRAM, (2**28,), "uniform"),
-    Contest(workloads.HISTOGRAM_OF_EQUAL_BYTES, (2**28,), "all equal"),
+    Contest(workloads.HISTOGRAM_OF_EQUAL_BYTES, (2**28,), "equal"),
     Contest(workloads.MATMUL, (4096, 4096, 4096)),
 )
 

@@ -1,0 +1,65 @@
+import pytest
+
+from labkit.timing import Case, Experiment, Origin, Time, experiment, machine
+from labkit.timing.experiments import peers
+
+
+@pytest.fixture(autouse=True)
+def small_gpu(monkeypatch):
+    """1,000 bytes to spare, and work that returns the time that it is to have taken."""
+    monkeypatch.setattr(machine, "usable_memory", lambda: 1000)
+    monkeypatch.setattr(experiment, "benchmark", lambda work, clock: Time(work(), Origin("measured", clock)))
+
+
+def lasting(seconds_an_item):
+    return lambda size: lambda: seconds_an_item * size
+
+
+def make(*cases, sizes=(1, 10, 100, 1000)):
+    return Experiment(
+        title="Test", size_label="n", sizes=sizes, cases=cases, kernels=[], memory=lambda n: 4 * n, flops=abs
+    )
+
+
+def reached(measurements):
+    return {m.case: m.size for m in measurements}
+
+
+def test_sizes_that_do_not_fit_are_left_out():
+    assert [m.size for m in make(Case("a", lasting(1))).measure()] == [1, 10, 100]
+    with pytest.raises(MemoryError, match="'Test' needs 4 MiB"):
+        list(make(Case("a", lasting(1)), sizes=[2**20]).measure())
+
+
+def test_only_a_quick_run_gives_up_on_a_slow_case():
+    both = make(Case("slow", lasting(0.01)), Case("fast", lasting(1e-6)))
+    assert reached(both.measure(quick=True)) == {"slow": 10, "fast": 100}
+    assert reached(both.measure()) == {"slow": 100, "fast": 100}
+
+
+def test_a_case_has_its_own_clock_and_amounts():
+    ours, own = make(
+        Case("a", lasting(1)), Case("b", lasting(1), "host", flops=lambda n: 9), sizes=[5]
+    ).measure()
+    assert (ours.time.origin.device, ours.flops, ours.bytes_moved) == ("gpu", 5, None)
+    assert (own.time.origin.device, own.flops) == ("host", 9)
+
+
+@pytest.mark.parametrize(("setting", "cases"), [("off", ["plain"]), ("on", ["plain", "managed"])])
+def test_managed_cases_obey_the_switch(monkeypatch, setting, cases):
+    monkeypatch.setenv("LABKIT_MANAGED", setting)
+    both = make(Case("plain", lasting(1)), Case("managed", lasting(1), managed=True))
+    assert list(reached(both.measure())) == cases
+
+
+def test_cases_need_different_labels():
+    with pytest.raises(ValueError, match="different labels"):
+        make(Case("a", lasting(1)), Case("a", lasting(2)))
+
+
+def test_contests_shrink_to_the_memory_and_say_so():
+    fitted = [contest.within(2**30) for contest in peers.CONTESTS]
+    assert all(contest.workload.memory(contest.shape) <= 2**30 for contest in fitted)
+    assert {"transpose: 8192 x 8192", "scan: 2^26", "matvec: 4096 x 4096"} <= {c.label for c in fitted}
+    with pytest.raises(MemoryError, match="too few for matvec"):
+        peers.CONTESTS[0].within(8)
