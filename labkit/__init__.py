@@ -10,6 +10,8 @@ _HOMES = {
     "start": "labkit.runtime",
     "virtual": "labkit.runtime",
     "trace": "labkit.runtime",
+    "attach": "labkit.runtime",
+    "prefetch": "labkit.runtime",
     "show": "labkit.course",
     "check": "labkit.course",
     "hint": "labkit.course",

@@ -1,0 +1,11 @@
+"""numba.cuda and CuPy on the virtual GPU: compiling, kinds of memory, streams and the modelled clock."""
+
+from labkit.runtime.backends import Backend, backend, start, virtual
+from labkit.runtime.display import teach_results_to_display_themselves
+from labkit.runtime.hints import attach, prefetch
+from labkit.runtime.settings import BackendError
+from labkit.runtime.tracing import trace
+
+__all__ = ["Backend", "BackendError", "attach", "backend", "prefetch", "start", "trace", "virtual"]
+
+teach_results_to_display_themselves()

@@ -1,0 +1,118 @@
+"""A compiler's message, boiled down to a line and a cure."""
+
+from __future__ import annotations
+
+import re
+
+from labkit.runtime import sources
+from labkit.vgpu.findings import Finding, Location
+
+_NUMBA_CURES = [
+    (r"function shared\.array|function local\.array|(shared|local)\.array.*found for",
+     "The shape of a shared or local array must be a constant, and its dtype a type.",
+     "Size it with a literal or a global such as TILE = 32, as in cuda.shared.array(TILE, np.float32)."),
+    (r"NRT required|NRT is not enabled|Only accept returning of array|array_?expr|allocat",
+     "This needs a new array, and a kernel cannot allocate one.",
+     "Work on one element at a time in a loop, or use cuda.local.array for scratch space."),
+    (r"Untyped global name '(\w+)'",
+     "A kernel cannot use `{0}`: it is ordinary Python.",
+     "Decorate a helper function with @cuda.jit(device=True); pass data as arrays or numbers."),
+    (r"NameError: (?:global )?name '(\w+)' is not defined",
+     "The name `{0}` is not defined.",
+     "Check its spelling, and that the cell which defines or imports it has run."),
+    (r"must have void return type|No conversion from .* to none",
+     "A kernel cannot return a value.",
+     "Write the result into an array that is passed as an argument."),
+    (r"[gs]etitem\(array\([^)]*\), (?:float|[^\n]*Tuple\([^)]*float)|Unsupported array index type float",
+     "An array is indexed with a float.",
+     "Divide indices with // instead of /, or convert with int()."),
+    (r"[gs]etitem\(array\(\w+, (\d)d, \w\), (?:Uni)?Tuple",
+     "An array of {0} dimension(s) is given indices that do not suit it.",
+     "Use one integer for each axis, and check the shape of the array that you pass."),
+    (r"[gs]etitem\((?:u?int|float|bool)\d*,",
+     "A single number is indexed as if it were an array.",
+     "Check the order of the arguments, and the number of axes of the array."),
+    (r"setitem\(array\(\w+, \dd, \w\), \w+, array",
+     "A whole row is assigned to one element.",
+     "Give one index for each axis of the array that you read."),
+    (r"failed to unpack (?:int|uint)|iterate over int",
+     "One number is unpacked into several.",
+     "cuda.grid(1) gives one index; use cuda.grid(2) for two."),
+    (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'",
+     "`{1}` has no `{0}` that a kernel can use.",
+     "Check the spelling (threadIdx, blockIdx, blockDim, gridDim); for arithmetic, use the math module."),
+    (r"Use of unsupported NumPy function '([\w.]+)'",
+     "A kernel cannot call `{0}`.",
+     "Use the math module on single numbers, and loop over the elements yourself."),
+    (r"Cannot unify (.+?) and (.+?) for '(\w+)",
+     "`{2}` is {0} on one path and {1} on another.",
+     "Give the variable the same kind of value everywhere."),
+    (r"\bDim3\b",
+     "A thread or block index is used without its axis.",
+     "Add the axis, as in cuda.threadIdx.x."),
+]  # fmt: skip
+_C_CURES = [
+    (r'identifier "\w+" is undefined', "Declare it first, and check its spelling and case."),
+    (r'expected a ";"', "End the statement before this one with a semicolon."),
+    (r"expected a \"[)}\]]\"", "Close the bracket that is left open here or just above."),
+    (
+        r"must have a constant value",
+        "Size the array with a constant, or use `extern __shared__` and shared_mem=.",
+    ),
+    (
+        r"(cannot|could not) open source file",
+        "Remove the #include: printf and the maths functions are built in.",
+    ),
+    (
+        r"must have a void return type|return value type",
+        "A kernel returns void: write results through a pointer.",
+    ),
+    (r"modifiable lvalue", "Remove `const` from what the kernel writes."),
+    (r'"(const )?(uint3|dim3)"|operand types are: .*(uint3|dim3)', "Add the axis, as in threadIdx.x."),
+    (
+        r"overloaded function \"atomic",
+        "Pass the element's address, as in atomicAdd(&a[i], x), with a type that it supports.",
+    ),
+    (r"host function|__host__", "Mark the function `__device__`."),
+]
+_NOISE = re.compile(r"Failed in |^\s*$|^During:|^File |^\s*>>>|^There are \d+ candidate")
+
+
+def from_numba(error: Exception, kernel: str, fallback: Location) -> Finding:
+    text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
+    places = [(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', text)]
+    places += [(file, int(line)) for file, line in re.findall(r" at (\S[^\n]*?) \((\d+)\)", text)]
+    if (where := getattr(error, "loc", None)) and getattr(where, "filename", None) and where.line:
+        places.append((where.filename, where.line))
+    own = [
+        (_as_compiled(file, fallback), line) for file, line in places if not sources.is_numba_internal(file)
+    ]
+    location = next((found for place in own if (found := sources.line_of(*place)).text), fallback)
+    for pattern, message, fix in _NUMBA_CURES:
+        if match := re.search(pattern, text):
+            return Finding("compile", "error", message.format(*match.groups()), fix, location, kernel=kernel)
+    first = next(
+        (line.strip() for line in text.splitlines() if not _NOISE.search(line)), type(error).__name__
+    )
+    if call := re.search(r">>> (.*)", text):
+        first = f"There is no {call[1].strip()} in a kernel"
+    fix = "A kernel may use only numbers, arrays, loops, the math module and device functions."
+    return Finding("compile", "error", f"{first[:300].rstrip('.:')}.", fix, location, kernel=kernel)
+
+
+def _as_compiled(file: str, definition: Location) -> str:
+    """Numba shortens paths in its messages."""
+    return definition.file if definition.file.endswith(file.lstrip("./")) else file
+
+
+def from_nvrtc(log: str, filename: str, source: sources.EmbeddedSource, kernel: str) -> Finding:
+    match = re.search(rf"{re.escape(filename)}\((\d+)\): (?:catastrophic )?error(?: #[\w-]+)?: (.*)", log)
+    message = match[2] if match else log.strip().splitlines()[0]
+    cures = (
+        cure for pattern, cure in _C_CURES if re.search(pattern, log[match.start(2) if match else 0 :][:300])
+    )
+    fix = next(cures, "Mend the first error first: later ones often follow from it.")
+    location = source.location(int(match[1])) if match else sources.caller()
+    return Finding(
+        "compile", "error", f"The compiler says: {message.rstrip('.')}.", fix, location, kernel=kernel
+    )

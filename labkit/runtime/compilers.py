@@ -1,0 +1,109 @@
+"""NVRTC and the assembler, neither of which needs a driver."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from cuda import pathfinder
+from cuda.bindings import nvjitlink, nvrtc
+
+from labkit.boards import Board
+
+#: The newest architecture whose PTX the virtual GPU has been tested on.
+_NEWEST_TARGET = (9, 0)
+#: The oldest that both CUDA 12 and 13 build for, so that counts do not depend on which is installed.
+_OLDEST_TARGET = (7, 5)
+#: A GPU never gives a thread fewer.
+_FEWEST_REGISTERS = 16
+
+Target = tuple[int, int]
+
+
+class CompileError(Exception):
+    """Its message is the compiler's log."""
+
+
+class Compiled(NamedTuple):
+    ptx: str
+    log: str
+    #: The symbol of each name expression.
+    symbols: dict[str, str]
+
+
+def target_for(board: Board) -> Target:
+    return min(max(board.compute_capability, _OLDEST_TARGET), _NEWEST_TARGET)
+
+
+@functools.cache
+def toolkit_includes() -> tuple[str, ...]:
+    folders = (pathfinder.find_nvidia_header_directory(library) for library in ("cudart", "cccl"))
+    return tuple(f"-I{folder}" for folder in folders if folder)
+
+
+def _checked(result: tuple[Any, ...]) -> Any:
+    if result[0] != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise CompileError(f"NVRTC failed with {result[0].name}.")
+    return result[1] if len(result) > 1 else None
+
+
+def _text(program: Any, size_of: Any, fetch: Any) -> str:
+    buffer = b" " * _checked(size_of(program))
+    _checked(fetch(program, buffer))
+    return buffer.decode(errors="replace").rstrip("\0")
+
+
+@functools.lru_cache(maxsize=256)
+def compile_cuda(
+    code: str, filename: str, target: Target, options: tuple[str, ...], name_expressions: tuple[str, ...] = ()
+) -> Compiled:
+    program = _checked(nvrtc.nvrtcCreateProgram(code.encode(), filename.encode(), 0, [], []))
+    try:
+        for expression in name_expressions:
+            _checked(nvrtc.nvrtcAddNameExpression(program, expression.encode()))
+        flags = [flag.encode() for flag in (*options, "-lineinfo", "-arch=compute_{}{}".format(*target))]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+        log = _text(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).strip()
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            raise CompileError(log or f"NVRTC failed with {status.name}.")
+        lowered = {
+            name: _checked(nvrtc.nvrtcGetLoweredName(program, name.encode())) for name in name_expressions
+        }
+        symbols = {name: symbol.decode() for name, symbol in lowered.items()}
+        return Compiled(_text(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX), log, symbols)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def count_registers(
+    target: Target, ptx: Sequence[str], ltoir: Sequence[bytes] = (), limit: int | None = None
+) -> dict[str, int]:
+    """Assemble the code, and return the registers a thread of each kernel."""
+    options = ["-arch=sm_{}{}".format(*target), "-Xptxas=-v", "-verbose", "-no-cache"]
+    options += ["-lto"] * bool(ltoir) + [f"-maxrregcount={limit}"] * bool(limit)
+    linker = nvjitlink.create(len(options), options)
+    try:
+        inputs = [(nvjitlink.InputType.PTX, text.encode() + b"\0") for text in ptx]
+        for kind, data in inputs + [(nvjitlink.InputType.LTOIR, data) for data in ltoir]:
+            nvjitlink.add_data(linker, kind, data, len(data), "kernel")
+        # Functions that the driver provides are missing, but the assembler has had its say by then.
+        with contextlib.suppress(nvjitlink.nvJitLinkError):
+            nvjitlink.complete(linker)
+        log = bytearray(nvjitlink.get_info_log_size(linker))
+        nvjitlink.get_info_log(linker, log)
+        errors = bytearray(nvjitlink.get_error_log_size(linker))
+        nvjitlink.get_error_log(linker, errors)
+    except nvjitlink.nvJitLinkError as error:
+        raise CompileError(f"The assembler refused the kernel: {error}") from None
+    finally:
+        nvjitlink.destroy(linker)
+    text = log.decode(errors="replace")
+    found = re.findall(r"Compiling entry function '([^']+)'.*?Used (\d+) registers", text, re.DOTALL)
+    if not found:
+        raise CompileError(
+            errors.decode(errors="replace").rstrip("\0") or "The assembler reported no kernel."
+        )
+    return {name: max(int(count), _FEWEST_REGISTERS) for name, count in found}

@@ -1,0 +1,147 @@
+"""Building a Numba kernel for the virtual GPU, in place of a cubin."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from numba import cuda
+from numba.cuda.cudadrv import driver, nvrtc, nvvm
+
+from labkit import boards
+from labkit.runtime import compilers, sources
+from labkit.runtime.device import MEMORY, UnsupportedKernel, current
+from labkit.runtime.numba_hooks import marks
+from labkit.vgpu.findings import Location
+from labkit.vgpu.module import Kernel, Module
+
+
+def source_of(function: Any) -> list[Location]:
+    code = function.__code__
+    try:
+        lines, first = inspect.getsourcelines(code)
+    except (OSError, SyntaxError):
+        return [Location(code.co_filename, code.co_firstlineno)]
+    return [Location(code.co_filename, number, text.rstrip()) for number, text in enumerate(lines, first)]
+
+
+class VirtualFunction:
+    """Stands in for numba-cuda's function, its module and its attributes."""
+
+    initialized = True
+
+    def __init__(self, library: Any, target: compilers.Target) -> None:
+        self._library, self._target = library, target
+        self.name = library._entry_name
+        self.module = self.kernel = self.attrs = self
+        self._kernel: Kernel | None = None
+
+    def _compile(self, texts: list[str], **extra: Any) -> list[bytes]:
+        options = self._library._nvvm_options | {"arch": nvrtc.get_arch_option(*self._target)} | extra
+        units = [[text] for text in texts] if "g" in options else [texts]
+        return [nvvm.compile_ir(unit, **options) for unit in units]
+
+    def _ptx(self, texts: list[str]) -> list[str]:
+        return [ptx.decode(errors="replace").strip("\0") for ptx in self._compile(texts)] + self._linked_ptx
+
+    @cached_property
+    def _linked_ptx(self) -> list[str]:
+        return [_ptx_of(item, self._target) for item in self._library._linking_files]
+
+    @cached_property
+    def _marked_ir(self) -> list[str]:
+        return marks.marked_ir(self._library)
+
+    @cached_property
+    def _plain_ptx(self) -> list[str]:
+        return self._ptx(self._marked_ir)
+
+    def build(self, function: Any = None) -> Kernel:
+        """`function` is the kernel's Python function, where it is known."""
+        if self._kernel is None:
+            checked_ir, checks = marks.with_index_checks(self._marked_ir)
+            self._kernel = Kernel(
+                Module(self._plain_ptx, MEMORY, self._ptx(checked_ir) if checks else ()),
+                self.name,
+                self.name,
+                target=self._target,
+                count_registers=lambda: self.regs,
+                language="python",
+                index_checks=checks,
+                declared_arrays=marks.declared_arrays(self._marked_ir),
+                locate=self._locate,
+            )
+        if function and not self._kernel.source:
+            self._kernel.name, self._kernel.source = function.__name__, source_of(function)
+        return self._kernel
+
+    def _locate(self, file: str, line: int) -> Location | None:
+        # Numba makes every path absolute, even a name such as <stdin>.
+        for own in self.build().source[:1]:
+            file = own.file if os.path.abspath(own.file) == file else file
+        return (
+            None
+            if sources.is_numba_internal(file) or file.endswith((".cu", ".h", ".hpp"))
+            else sources.line_of(file, line)
+        )
+
+    @cached_property
+    def regs(self) -> int:
+        """Counted as numba-cuda would build the kernel for a real GPU."""
+        library = self._library
+        if library._lto:
+            ptx, ltoir = self._linked_ptx, self._compile(library.llvm_strs, **{"gen-lto": None})
+        else:
+            ptx, ltoir = self._plain_ptx, []
+        return compilers.count_registers(self._target, ptx, ltoir, library._max_registers)[self.name]
+
+    @property
+    def shared(self) -> int:
+        return self.build().program.static_shared_bytes
+
+    @property
+    def local(self) -> int:
+        return self.build().program.stack_bytes
+
+    @property
+    def const(self) -> int:
+        return sum(item.size for item in self.build().module.variables.values() if item.kind == "constant")
+
+    @property
+    def maxthreads(self) -> int:
+        most = boards.residency.most_threads(current().board, self.regs)
+        return min(most, self.build().program.max_threads or most)
+
+    def get_global_symbol(self, name: str) -> tuple[Any, int]:
+        variable = self.build().module.variables[name]
+        address = driver.binding.CUdeviceptr(variable.address)
+        return driver.MemoryPointer(cuda.current_context(), address, variable.size, owner=self), variable.size
+
+    def set_shared_memory_carveout(self, carveout: int) -> None:
+        """There is no L1 cache here to trade shared memory against."""
+
+    def cache_config(self, **preferences: bool) -> None:
+        """There is no L1 cache here to configure."""
+
+
+def _ptx_of(linked: Any, target: compilers.Target) -> str:
+    """A file that a kernel links, as PTX."""
+    name = linked if isinstance(linked, str) else linked.name
+    kind = (
+        Path(name).suffix
+        if isinstance(linked, str)
+        else {"CUSource": ".cu", "PTXSource": ".ptx"}.get(type(linked).__name__)
+    )
+    if kind not in (".cu", ".ptx"):
+        raise UnsupportedKernel(f"The virtual GPU links only CUDA C and PTX, and the kernel links {name}.")
+    data = Path(name).read_bytes() if isinstance(linked, str) else linked.data
+    text = data.decode() if isinstance(data, bytes) else data
+    if kind == ".ptx":
+        return text
+    home = Path(cuda.__file__).parent
+    folders = [home / "include" / str(cuda.runtime.get_version()[0]), home / "memory_management"]
+    options = ("-rdc=true", *(f"-I{folder}" for folder in folders), *compilers.toolkit_includes())
+    return compilers.compile_cuda(text, os.path.basename(name), target, options).ptx

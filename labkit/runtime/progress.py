@@ -1,0 +1,58 @@
+"""A progress bar for a launch that turns out to be long."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any
+
+from labkit.runtime.display import in_notebook
+
+_QUIET_SECONDS = 3.0
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class Progress:
+    def __init__(self, kernel: str) -> None:
+        self._label = f"{kernel} on the virtual GPU"
+        self._next: float | None = None
+        self._widget: Any = None
+        self._on_terminal = False
+
+    def __enter__(self) -> Progress:
+        return self
+
+    def update(self, fraction: float) -> None:
+        now = time.monotonic()
+        if self._next is None:
+            self._next = now + _QUIET_SECONDS
+        if now < self._next:
+            return
+        self._next = now + 0.25
+        if in_notebook():
+            self._update_widget(fraction)
+        elif sys.stderr.isatty():
+            self._on_terminal = True
+            print(f"\r{self._label}: {fraction:4.0%}", end="", file=sys.stderr, flush=True)
+        else:
+            self._next = now + _SECONDS_BETWEEN_LINES
+            print(f"{self._label}: {fraction:.0%}", file=sys.stderr, flush=True)
+
+    def _update_widget(self, fraction: float) -> None:
+        import ipywidgets
+        from IPython.display import display
+
+        if self._widget is None:
+            self._widget = ipywidgets.FloatProgress(
+                max=1, description=self._label, style={"description_width": "initial"}
+            )
+            # With no text form, it leaves nothing for nbval to compare.
+            view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
+            display({"application/vnd.jupyter.widget-view+json": view}, raw=True)
+        self._widget.value = fraction
+
+    def __exit__(self, *_: object) -> None:
+        if self._widget is not None:
+            self._widget.close()
+        if self._on_terminal:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)

@@ -1,0 +1,62 @@
+"""The LABKIT_* environment variables."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+import psutil
+
+from labkit import boards
+from labkit.vgpu.request import DEFAULT_BUDGET
+
+DEFAULT_BOARD = "h200"
+
+
+class BackendError(RuntimeError):
+    """No back end can be started as asked, or something belongs to the other one."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    backend: str
+    board: boards.Board | None
+    allows_managed: bool
+    seed: int
+    budget: int
+    memory_limit: int
+
+
+def read() -> Settings:
+    name = os.environ.get("LABKIT_BOARD", "").strip()
+    try:
+        board = boards.get(name) if name else None
+    except ValueError as error:
+        raise BackendError(f"LABKIT_BOARD: {error}") from None
+    return Settings(
+        backend=_choice("LABKIT_BACKEND", "auto", "gpu", "virtual"),
+        board=board,
+        allows_managed=_choice("LABKIT_MANAGED", "on", "off") == "on",
+        seed=_number("LABKIT_SEED", 0, least=0),
+        budget=_number("LABKIT_BUDGET", DEFAULT_BUDGET, least=1),
+        # Half is left for the host's own arrays and for the checks.
+        memory_limit=_number("LABKIT_MEMORY_MB", psutil.virtual_memory().total >> 21, least=1) << 20,
+    )
+
+
+def _choice(variable: str, *choices: str) -> str:
+    value = os.environ.get(variable, "").strip().lower() or choices[0]
+    if value not in choices:
+        raise BackendError(f"{variable} is {os.environ[variable]!r}. Set it to one of: {', '.join(choices)}.")
+    return value
+
+
+def _number(variable: str, default: int, least: int) -> int:
+    text = os.environ.get(variable, "").strip()
+    try:
+        value = float(text) if text else default
+    except ValueError:
+        value = least - 1
+    if not least <= value < 2**62 or value != int(value):
+        raise BackendError(f"{variable} is {text!r}. Set it to a whole number of at least {least}.")
+    return int(value)

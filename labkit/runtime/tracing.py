@@ -1,0 +1,130 @@
+"""`labkit.trace`: one launch on the virtual GPU, wherever its arguments live."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import cuda
+
+from labkit import boards
+from labkit.runtime import backends, device, display, numba_hooks, settings
+from labkit.runtime.cupy_standin import namespace, raw
+from labkit.runtime.device import MEMORY, VirtualGpu
+from labkit.vgpu.trace import Trace
+
+#: Requests and steps kept for pictures: about 6 MB.
+KEPT = 20_000
+
+
+def trace(
+    kernel: Any, grid: Any, block: Any, *args: Any, shared: int = 0, board: str | boards.Board | None = None
+) -> Trace:
+    """Launch a kernel of either language on the virtual GPU, and return what it did.
+
+    Arguments may be NumPy, Numba or CuPy arrays, and get the kernel's results as in any launch.
+    `shared` is the dynamic shared memory, in bytes.
+    """
+    __tracebackhide__ = True
+    backends.backend()
+    gpu = VirtualGpu(
+        backends.board_named(board),
+        device.current().settings if device.active else settings.read(),
+        None,
+        KEPT,
+    )
+    try:
+        launch_on(gpu, kernel, grid, block, args, shared)
+    except Exception:
+        announce = display.Announcer()
+        for finding in gpu.findings:
+            announce(finding)
+        raise
+    result = gpu.traces[-1]
+    result.findings = list(gpu.findings)
+    return result
+
+
+def launch_on(
+    gpu: VirtualGpu, kernel: Any, grid: Any, block: Any, args: tuple[Any, ...], shared: int = 0
+) -> None:
+    """Launch a kernel of either language, bringing its arrays to the virtual GPU and back."""
+    __tracebackhide__ = True
+    is_numba = numba_hooks.is_kernel(kernel)
+    if not is_numba:
+        kernel = _as_raw_kernel(kernel)
+    guests = {id(value): _Guest(value) for value in args if _must_travel(value)}
+    variables = {}
+    if not is_numba and not device.active:
+        with backends.using(gpu):
+            kernel.compile()
+        variables = kernel.module.read_real_variables()
+    with backends.using(gpu):
+        upload = cuda.to_device if is_numba else namespace.asarray
+        arrays = {key: upload(guest.host) for key, guest in guests.items()}
+        values = tuple(arrays.get(id(value), value) for value in args)
+        if is_numba:
+            kernel[_hashable(grid), _hashable(block), 0, shared](*values)
+        else:
+            for symbol, data in variables.items():
+                address, size = kernel.module.build().variable(symbol)
+                MEMORY.write(address, size, np.frombuffer(data, np.uint8))
+            values = tuple(
+                upload(value) if hasattr(value, "__cuda_array_interface__") else value for value in values
+            )
+            kernel(_as_tuple(grid), _as_tuple(block), values, shared_mem=shared)
+        results = {key: array.copy_to_host() if is_numba else array.get() for key, array in arrays.items()}
+    for key, guest in guests.items():
+        guest.take_back(results[key])
+
+
+def _as_raw_kernel(kernel: Any) -> raw.RawKernel:
+    if type(kernel).__name__ == "CudaKernel":
+        kernel = kernel.raw
+    if isinstance(kernel, raw.RawKernel):
+        return kernel
+    if isinstance(getattr(kernel, "code", None), str) and hasattr(kernel, "name"):
+        return raw.RawKernel(kernel.code, kernel.name, kernel.options)
+    advice = " Decorate it with @cuda.jit." if callable(kernel) else ""
+    raise TypeError(
+        f"Expected a @cuda.jit kernel or a cupy.RawKernel, not a {type(kernel).__name__}.{advice}"
+    )
+
+
+def _as_tuple(shape: Any) -> Any:
+    return (shape,) if isinstance(shape, int | np.integer) else _hashable(shape)
+
+
+def _hashable(shape: Any) -> Any:
+    return tuple(shape) if isinstance(shape, list) else shape
+
+
+def _must_travel(value: Any) -> bool:
+    if interface := getattr(value, "__cuda_array_interface__", None):
+        return MEMORY.find(interface["data"][0]) is None
+    # One record is a C struct, passed by value.
+    return isinstance(value, np.ndarray) and value.ndim > 0 and not (value.dtype.names and value.size == 1)
+
+
+class _Guest:
+    """An array of the host's or the real GPU's, visiting the virtual GPU."""
+
+    def __init__(self, array: Any) -> None:
+        self._write: Callable[[np.ndarray], Any]
+        if isinstance(array, np.ndarray):
+            host, self._write = np.asarray(array), lambda result: np.copyto(array, result)
+        elif hasattr(array, "copy_to_host"):
+            host, self._write = array.copy_to_host(), array.copy_to_device
+        else:
+            host, self._write = (
+                array.get(),
+                lambda result: sys.modules["cupy"].copyto(array, sys.modules["cupy"].asarray(result)),
+            )
+        self.host = host if host.flags.f_contiguous else np.ascontiguousarray(host)
+
+    def take_back(self, result: np.ndarray) -> None:
+        # Inputs may be read-only.
+        if result.tobytes() != self.host.tobytes():
+            self._write(result)

@@ -1,0 +1,175 @@
+"""Integer arithmetic. A register holds its bits with zeros above them, whatever their type."""
+
+from labkit.vgpu.engine.codes import Combine, Op, Relation
+from labkit.vgpu.engine.native import (
+    Pointer,
+    bit_length,
+    compiled,
+    count_ones,
+    inlined,
+    reverse_bits,
+    shift_in_zeros,
+    unsigned_high_product,
+    unsigned_less,
+    unsigned_quotient,
+    wrapping_add,
+    wrapping_multiply,
+    wrapping_subtract,
+)
+from labkit.vgpu.engine.records import Instruction
+
+
+@inlined
+def extend(value: int, sign: int) -> int:
+    """Copy the sign bit into all the bits above it."""
+    return wrapping_subtract(value ^ sign, sign)
+
+
+@inlined
+def less(a: int, b: int, sign: int) -> bool:
+    return unsigned_less(a ^ sign, b ^ sign)
+
+
+@inlined
+def low_bits(count: int) -> int:
+    return -1 if count >= 64 else ~(-1 << count)
+
+
+@inlined
+def whole_warp(ins: Instruction, out: Pointer, a: Pointer, b: Pointer, c: Pointer, count: int) -> None:
+    """The common operations, on the first `count` lanes. LLVM turns each loop into vector code."""
+    op, sign = ins.op, ins.sign
+    if op == Op.EXTEND:
+        width = low_bits(ins.bits)
+        for i in range(count):
+            out[i] = extend(a[i] & width, sign)
+    elif op == Op.ADD:
+        for i in range(count):
+            out[i] = wrapping_add(a[i], b[i])
+    elif op == Op.SUBTRACT:
+        for i in range(count):
+            out[i] = wrapping_subtract(a[i], b[i])
+    elif op == Op.MULTIPLY_ADD:
+        for i in range(count):
+            out[i] = wrapping_add(wrapping_multiply(extend(a[i], sign), extend(b[i], sign)), c[i])
+    elif op == Op.AND:
+        for i in range(count):
+            out[i] = a[i] & b[i]
+    elif op == Op.OR:
+        for i in range(count):
+            out[i] = a[i] | b[i]
+    elif op == Op.XOR:
+        for i in range(count):
+            out[i] = a[i] ^ b[i]
+    elif op == Op.SHIFT_LEFT:
+        for i in range(count):
+            out[i] = (a[i] << (b[i] & 63)) & -(b[i] < 64)
+    elif op == Op.SHIFT_RIGHT:
+        for i in range(count):
+            ones = -((a[i] & sign) != 0)
+            out[i] = (shift_in_zeros(extend(a[i], sign) ^ ones, b[i] & 63) & -(b[i] < 64)) ^ ones
+    elif op == Op.MINIMUM:
+        for i in range(count):
+            out[i] = _choose(less(a[i], b[i], sign), a[i], b[i])
+    elif op == Op.MAXIMUM:
+        for i in range(count):
+            out[i] = _choose(less(a[i], b[i], sign), b[i], a[i])
+    elif op == Op.COMPARE:
+        if_less = (ins.mode & Relation.LESS) != 0
+        if_equal = (ins.mode & Relation.EQUAL) != 0
+        if_greater = (ins.mode & Relation.GREATER) != 0
+        for i in range(count):
+            out[i] = _choose(a[i] == b[i], if_equal, _choose(less(a[i], b[i], sign), if_less, if_greater))
+    else:
+        for i in range(count):
+            out[i] = _choose(c[i] != 0, a[i], b[i])
+
+
+@inlined
+def _choose(condition: bool, yes: int, no: int) -> int:
+    return yes if condition else no
+
+
+@inlined
+def one_lane(ins: Instruction, a: int, b: int, c: int, e: int) -> int:
+    op, sign, bits = ins.op, ins.sign, ins.bits
+    if op == Op.DIVIDE:
+        return _quotient(a, b, sign)
+    if op == Op.REMAINDER:
+        return wrapping_subtract(a, wrapping_multiply(_quotient(a, b, sign), b)) if b else -1
+    if op == Op.MULTIPLY_HIGH:
+        return _high_product(extend(a, sign), extend(b, sign), bits, sign)
+    if op == Op.COUNT_ONES:
+        return count_ones(a)
+    if op == Op.BIT_LENGTH:
+        return bit_length(~extend(a, sign) if a & sign else a)
+    if op == Op.REVERSE_BITS:
+        return shift_in_zeros(reverse_bits(a), 64 - bits)
+    if op == Op.EXTRACT_BITS:
+        return _extract(a, b & 255, c & 255, bits, sign)
+    if op == Op.INSERT_BITS:
+        field = low_bits(e & 255) << (c & 63) if c & 255 < bits else 0
+        return (b & ~field) | ((a << (c & 63)) & field)
+    return _permute(a | b << 32, c)
+
+
+@inlined
+def _quotient(a: int, b: int, sign: int) -> int:
+    """Rounded towards zero. Division by zero sets every bit, as the hardware does."""
+    if b == 0:
+        return -1
+    top = wrapping_subtract(0, extend(a, sign)) if a & sign else a
+    bottom = wrapping_subtract(0, extend(b, sign)) if b & sign else b
+    size = unsigned_quotient(top, bottom)
+    return wrapping_subtract(0, size) if (a ^ b) & sign else size
+
+
+@inlined
+def _high_product(a: int, b: int, bits: int, sign: int) -> int:
+    if bits < 64:
+        return wrapping_multiply(a, b) >> bits
+    correction = wrapping_add(b if a & sign else 0, a if b & sign else 0)
+    return wrapping_subtract(unsigned_high_product(a, b), correction)
+
+
+@inlined
+def _extract(value: int, start: int, length: int, bits: int, sign: int) -> int:
+    taken = low_bits(max(0, min(length, bits - start)))
+    field = shift_in_zeros(value, start & 63) & taken
+    is_negative = sign != 0 and length != 0 and (value >> min(start + length - 1, bits - 1)) & 1
+    return field | ~taken if is_negative else field
+
+
+@inlined
+def _permute(source: int, selectors: int) -> int:
+    result = 0
+    for position in range(4):
+        selector = selectors >> 4 * position
+        byte = (source >> 8 * (selector & 7)) & 255
+        if selector & 8:
+            byte = 255 if byte & 128 else 0
+        result |= byte << 8 * position
+    return result
+
+
+@compiled
+def combine(how: int, old: int, value: int, replacement: int, sign: int) -> int:
+    if how == Combine.ADD:
+        return wrapping_add(old, value)
+    if how == Combine.MIN:
+        return value if less(value, old, sign) else old
+    if how == Combine.MAX:
+        return value if less(old, value, sign) else old
+    if how == Combine.AND:
+        return old & value
+    if how == Combine.OR:
+        return old | value
+    if how == Combine.XOR:
+        return old ^ value
+    if how == Combine.CAS:
+        return replacement if old == value else old
+    if how == Combine.INC:
+        return wrapping_add(old, 1) if unsigned_less(old, value) else 0
+    if how == Combine.DEC:
+        return value if old == 0 or unsigned_less(value, old) else wrapping_subtract(old, 1)
+    return value

@@ -1,0 +1,227 @@
+"""The few things that the engine needs and Python cannot say: pointers, bit casts and vector masks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from labkit.vgpu.engine.codes import WARP_SIZE
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_R = TypeVar("_R")
+
+#: A C pointer, which is indexed like an array and checks nothing.
+Pointer = Any
+
+# Nothing here owns a Python object or an array, so reference counting is off.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+_I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+_ROW = ir.VectorType(_I64, WARP_SIZE)
+_MASK = ir.VectorType(_I1, WARP_SIZE)
+_int = types.int64
+
+
+def compiled(function: _F) -> _F:
+    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+
+
+def inlined(function: _F) -> _F:
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
+
+
+def dtype_of(record: type) -> np.dtype:
+    """The layout of a record class: a 64-bit integer for each annotated field."""
+    return np.dtype([(name, np.int64) for name in record.__annotations__], align=True)
+
+
+def _primitive(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function of (builder, *LLVM values) callable from compiled code."""
+
+    def define(emit: Callable[..., Any]) -> Any:
+        def codegen(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            result = emit(builder, *arguments)
+            return context.get_dummy_value() if result is None else result
+
+        # Numba reads the number of arguments from the signature of the typing function.
+        typing_functions = {
+            1: lambda context, a: (signature, codegen),
+            2: lambda context, a, b: (signature, codegen),
+            3: lambda context, a, b, c: (signature, codegen),
+            4: lambda context, a, b, c, d: (signature, codegen),
+        }
+        return intrinsic(typing_functions[len(signature.args)])
+
+    return define
+
+
+def table_of(record: type[_R]) -> Callable[[int, int], _R]:
+    """A function that gives item `index` of the table of such records at `address`."""
+    dtype = dtype_of(record)
+
+    @_primitive(numba.from_dtype(dtype)(_int, _int))
+    def item(builder: Any, address: Any, index: Any) -> Any:
+        start = builder.add(address, builder.mul(index, _I64(dtype.itemsize)))
+        return builder.inttoptr(start, ir.ArrayType(ir.IntType(8), dtype.itemsize).as_pointer())
+
+    return item
+
+
+def _pointer_to(element: Any) -> Callable[[int], Pointer]:
+    target = ir.IntType(element.bitwidth).as_pointer()
+    return _primitive(types.CPointer(element)(_int))(lambda builder, at: builder.inttoptr(at, target))
+
+
+words = _pointer_to(types.int64)
+bytes_at = _pointer_to(types.uint8)
+uint16s = _pointer_to(types.uint16)
+uint32s = _pointer_to(types.uint32)
+
+
+def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+@_primitive(types.float32(_int))
+def as_float32(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(builder.trunc(bits, _I32), ir.FloatType())
+
+
+@_primitive(_int(types.float32))
+def float32_bits(builder: Any, value: Any) -> Any:
+    return builder.zext(builder.bitcast(value, _I32), _I64)
+
+
+@_primitive(types.float64(_int))
+def as_float64(builder: Any, bits: Any) -> Any:
+    return builder.bitcast(bits, ir.DoubleType())
+
+
+@_primitive(_int(types.float64))
+def float64_bits(builder: Any, value: Any) -> Any:
+    return builder.bitcast(value, _I64)
+
+
+@_primitive(types.float32(types.float32, types.float32, types.float32))
+def fma32(builder: Any, *values: Any) -> Any:
+    return _call(builder, "llvm.fma.f32", ir.FloatType(), *values)
+
+
+@_primitive(types.float64(types.float64, types.float64, types.float64))
+def fma64(builder: Any, *values: Any) -> Any:
+    return _call(builder, "llvm.fma.f64", ir.DoubleType(), *values)
+
+
+@_primitive(types.void(_int))
+def set_rounding(builder: Any, mode: Any) -> None:
+    _call(builder, "llvm.set.rounding", ir.VoidType(), builder.trunc(mode, _I32))
+
+
+@_primitive(_int(_int))
+def count_ones(builder: Any, value: Any) -> Any:
+    return builder.ctpop(value)
+
+
+@_primitive(_int(_int))
+def lowest_bit(builder: Any, value: Any) -> Any:
+    return builder.cttz(value, _I1(0))
+
+
+@_primitive(_int(_int))
+def bit_length(builder: Any, value: Any) -> Any:
+    return builder.sub(_I64(64), builder.ctlz(value, _I1(0)))
+
+
+@_primitive(_int(_int))
+def reverse_bits(builder: Any, value: Any) -> Any:
+    return _call(builder, "llvm.bitreverse.i64", _I64, value)
+
+
+# Numba lets the optimiser assume that signed arithmetic never overflows. A GPU's wraps round.
+wrapping_add = _primitive(_int(_int, _int))(lambda builder, a, b: builder.add(a, b))
+wrapping_subtract = _primitive(_int(_int, _int))(lambda builder, a, b: builder.sub(a, b))
+wrapping_multiply = _primitive(_int(_int, _int))(lambda builder, a, b: builder.mul(a, b))
+shift_in_zeros = _primitive(_int(_int, _int))(lambda builder, a, b: builder.lshr(a, b))
+unsigned_quotient = _primitive(_int(_int, _int))(lambda builder, a, b: builder.udiv(a, b))
+unsigned_less = _primitive(types.boolean(_int, _int))(lambda builder, a, b: builder.icmp_unsigned("<", a, b))
+
+
+@_primitive(_int(_int, _int))
+def unsigned_high_product(builder: Any, a: Any, b: Any) -> Any:
+    wide = ir.IntType(128)
+    return builder.trunc(
+        builder.lshr(builder.mul(builder.zext(a, wide), builder.zext(b, wide)), wide(64)), _I64
+    )
+
+
+@_primitive(_int(_int))
+def allocate_zeros(builder: Any, size: Any) -> Any:
+    return builder.ptrtoint(_call(builder, "calloc", cgutils.voidptr_t, size, _I64(1)), _I64)
+
+
+@_primitive(types.void(_int))
+def release(builder: Any, address: Any) -> None:
+    _call(builder, "free", ir.VoidType(), builder.inttoptr(address, cgutils.voidptr_t))
+
+
+@_primitive(types.void(_int, _int, _int))
+def copy_bytes(builder: Any, target: Any, source: Any, size: Any) -> None:
+    target, source = (builder.inttoptr(address, cgutils.voidptr_t) for address in (target, source))
+    cgutils.raw_memcpy(builder, target, source, size, 1)
+
+
+def _row(builder: Any, address: Any) -> Any:
+    return builder.load(builder.inttoptr(address, _ROW.as_pointer()), align=8)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_ROW(ir.Undefined), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, WARP_SIZE)(None))
+
+
+def _as_lanes(builder: Any, flags: Any) -> Any:
+    return builder.zext(builder.bitcast(flags, _I32), _I64)
+
+
+def _store_lanes(builder: Any, address: Any, values: Any, lanes: Any) -> None:
+    pointer = builder.inttoptr(address, _ROW.as_pointer())
+    lanes = builder.trunc(lanes, _I32)
+    with builder.if_else(builder.icmp_signed("==", lanes, _I32(-1)), likely=True) as (every_lane, some_lanes):
+        with every_lane:
+            builder.store(values, pointer, align=8)
+        with some_lanes:
+            mixed = builder.select(builder.bitcast(lanes, _MASK), values, _row(builder, address))
+            builder.store(mixed, pointer, align=8)
+
+
+@_primitive(_int(_int, _int))
+def lanes_with(builder: Any, row: Any, bits: Any) -> Any:
+    """The lanes of a row that have any of `bits` set."""
+    masked = builder.and_(_row(builder, row), _spread(builder, bits))
+    return _as_lanes(builder, builder.icmp_signed("!=", masked, _ROW(None)))
+
+
+@_primitive(_int(_int, _int, _int))
+def lanes_within(builder: Any, row: Any, start: Any, length: Any) -> Any:
+    """The lanes of a row whose value is at least `start` and below `start + length`."""
+    offsets = builder.sub(_row(builder, row), _spread(builder, start))
+    return _as_lanes(builder, builder.icmp_unsigned("<", offsets, _spread(builder, length)))
+
+
+@_primitive(types.void(_int, _int, _int, _int))
+def copy_lanes(builder: Any, target: Any, source: Any, bits: Any, lanes: Any) -> None:
+    """Copy the given bits of the given lanes from one row to another."""
+    _store_lanes(builder, target, builder.and_(_row(builder, source), _spread(builder, bits)), lanes)
+
+
+@_primitive(types.void(_int, _int, _int))
+def fill_lanes(builder: Any, target: Any, value: Any, lanes: Any) -> None:
+    _store_lanes(builder, target, _spread(builder, value), lanes)

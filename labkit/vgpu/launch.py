@@ -1,0 +1,87 @@
+"""One launch: refuse it as the board would, or run it and say what happened."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from labkit import boards
+from labkit.vgpu.diagnosis import diagnose
+from labkit.vgpu.findings import Finding, Kind
+from labkit.vgpu.machine import OUTPUT_LIMIT, Machine, resident_limit
+from labkit.vgpu.naming import Names
+from labkit.vgpu.request import LaunchRequest
+from labkit.vgpu.trace import Trace
+
+#: Larger launches would take hours.
+MOST_THREADS = 2**32
+_DRIVER_CODES = {
+    "registers": "CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES",
+    "cooperative": "CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE",
+}
+
+
+class LaunchRefused(Exception):
+    def __init__(self, finding: Finding, limit: str) -> None:
+        super().__init__(f"{finding.message} {finding.fix}")
+        self.finding = finding
+        #: What a real driver would answer.
+        self.code = _DRIVER_CODES.get(limit, "CUDA_ERROR_INVALID_VALUE")
+
+
+def launch(request: LaunchRequest) -> Trace:
+    _admit(request)
+    kernel, memory = request.kernel, request.kernel.module.memory
+    with memory.lock:
+        # Index checks change the code around them, so the counters come from a dry run of the plain build.
+        counted = Machine(request, kernel.program, dry=kernel.checked_program is not None).run()
+        checked = Machine(request, kernel.checked_program).run() if kernel.checked_program else counted
+        names = Names(request, counted.program)
+        findings = []
+        if len(checked.faults) or checked.stop:
+            findings = diagnose(checked, Names(request, checked.program))
+        for number in np.flatnonzero(checked.regions["changed"] & (checked.regions["written"] != 0)):
+            allocation = memory.allocations[number]
+            if allocation.written is not None and allocation.written.view(bool).all():
+                memory.mark_written(allocation)
+    output = "".join(checked.output)
+    if checked.output_length >= OUTPUT_LIMIT:
+        output += f"[The kernel's output was cut after {OUTPUT_LIMIT:,} characters.]\n"
+    return Trace(counted, names, findings, output, completed=checked.stop is None)
+
+
+def _admit(request: LaunchRequest) -> None:
+    kernel, board, threads = request.kernel, request.board, request.threads_per_block
+
+    def refuse(limit: str, message: str, fix: str, kind: Kind = "launch") -> LaunchRefused:
+        return LaunchRefused(
+            Finding(kind, "error", message, fix, request.location, kernel=kernel.name), limit
+        )
+
+    opted = (
+        None if request.shared_opt_in is None else request.shared_opt_in + kernel.program.static_shared_bytes
+    )
+    shared = request.shared_bytes if request.dynamic_shared_bytes >= 0 else request.dynamic_shared_bytes
+    refusal = boards.refusal(
+        board, request.grid, request.block, board.max_registers_per_thread, shared, opted
+    )
+    if refusal and refusal.limit == "registers":
+        refusal = boards.refusal(board, request.grid, request.block, kernel.registers, shared, opted)
+    if refusal:
+        message = refusal.message
+        if refusal.limit == "registers" and kernel.target != board.compute_capability:
+            message += " The count is for compute capability {}.{}, the nearest that this compiler builds for.".format(
+                *kernel.target
+            )
+        raise refuse(refusal.limit, message, refusal.fix)
+    if kernel.program.max_threads and threads > kernel.program.max_threads:
+        message = f"The block has {threads:,} threads, and the kernel's launch bounds allow {kernel.program.max_threads:,}."
+        raise refuse("block", message, "Use a smaller block, or raise the bounds.")
+    if request.cooperative and request.block_count > resident_limit(request):
+        message = (
+            f"A grid barrier needs all {request.block_count:,} blocks to be resident at once, "
+            f"and the {board.title} holds {resident_limit(request):,}."
+        )
+        raise refuse("cooperative", message, "Launch fewer blocks, with a grid-stride loop.")
+    if threads * request.block_count > MOST_THREADS:
+        message = f"The launch has {threads * request.block_count:,} threads, and the virtual GPU runs at most {MOST_THREADS:,}."
+        raise refuse("size", message, "Use a smaller input, or a real GPU.", "unsupported")

@@ -1,0 +1,188 @@
+"""The virtual GPU's address space."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections import deque
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from labkit.vgpu.engine import records
+from labkit.vgpu.engine.codes import DEVICE_TERRITORY_BITS, DEVICE_WINDOW, Space
+from labkit.vgpu.engine.native import dtype_of
+
+Kind = Literal["device", "constant", "pinned", "write-combined", "mapped", "registered", "managed"]
+
+REGION = dtype_of(records.Region)
+LARGEST_ALLOCATION = 2 ** (DEVICE_TERRITORY_BITS - 1)
+#: This many freed allocations keep their addresses, so that a late access can be named.
+_QUARANTINE = 256
+_PAGE = 4096
+
+
+class OutOfMemory(MemoryError):
+    pass
+
+
+class InvalidAddress(ValueError):
+    pass
+
+
+def device_address(number: int) -> int:
+    """Where the region of that number starts: in the middle of its territory."""
+    return DEVICE_WINDOW + (2 * number + 1) * LARGEST_ALLOCATION
+
+
+def is_device_address(address: int) -> bool:
+    """Whether an address can only be the virtual GPU's."""
+    return address >= DEVICE_WINDOW
+
+
+@dataclass(eq=False)
+class Allocation:
+    number: int
+    address: int
+    size: int
+    kind: Kind
+    data: np.ndarray
+    #: A flag for each byte, while some have never been written.
+    written: np.ndarray | None = None
+    #: The name of a `__device__` or `__constant__` variable.
+    name: str = ""
+    freed: bool = False
+
+    @property
+    def on_host(self) -> bool:
+        return self.kind not in ("device", "constant")
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.allocations: list[Allocation] = []
+        self.host_allocations: list[Allocation] = []
+        self.used_bytes = 0
+        self.lock = threading.RLock()
+        self._regions = np.zeros(64, REGION)
+        self._freed: deque[int] = deque()
+
+    def allocate(
+        self, size: int, kind: Kind = "device", *, limit: int | None = None, name: str = ""
+    ) -> Allocation:
+        """Fresh device memory counts as unwritten; variables and the host's kinds do not."""
+        room = min(LARGEST_ALLOCATION, LARGEST_ALLOCATION if limit is None else limit - self.used_bytes)
+        if not 0 <= size <= room:
+            raise OutOfMemory(
+                f"Cannot allocate {size:,} bytes on the virtual GPU: {max(room, 0):,} are free."
+            )
+        # With a page to spare on each side, a small overrun of a host kind reaches no neighbour.
+        padding = 0 if kind in ("device", "constant") else _PAGE
+        storage = np.zeros(size + 2 * padding + 16, np.uint8)
+        start = -storage.ctypes.data % (padding or 16) + padding
+        written = np.zeros(size, np.uint8) if kind == "device" and size and not name else None
+        return self._enter(storage[start : start + size], kind, written, name)
+
+    def register(self, data: np.ndarray) -> Allocation:
+        """Let kernels reach bytes that the host owns."""
+        return self._enter(data, "registered", None, "")
+
+    def _enter(self, data: np.ndarray, kind: Kind, written: np.ndarray | None, name: str) -> Allocation:
+        with self.lock:
+            number = self._freed.popleft() if len(self._freed) > _QUARANTINE else len(self.allocations)
+            allocation = Allocation(number, device_address(number), data.size, kind, data, written, name)
+            if allocation.on_host:
+                allocation.address = data.ctypes.data
+                self.host_allocations.append(allocation)
+            self.allocations[number : number + 1] = [allocation]
+            if number == len(self._regions):
+                self._regions = np.concatenate([self._regions, np.zeros_like(self._regions)])
+            self.used_bytes += allocation.size
+            self._describe(allocation)
+            return allocation
+
+    def free(self, allocation: Allocation) -> None:
+        with self.lock:
+            if allocation.freed:
+                return
+            allocation.freed, allocation.data, allocation.written = True, np.zeros(0, np.uint8), None
+            if allocation.on_host:
+                self.host_allocations.remove(allocation)
+            self.used_bytes -= allocation.size
+            self._describe(allocation)
+            self._freed.append(allocation.number)
+
+    def _describe(self, allocation: Allocation) -> None:
+        region = self._regions[allocation.number]
+        region["space"] = Space.CONSTANT if allocation.kind == "constant" else Space.GLOBAL
+        region["number"], region["address"], region["size"] = (
+            allocation.number,
+            allocation.address,
+            allocation.size,
+        )
+        region["host"], region["freed"] = allocation.data.ctypes.data, allocation.freed
+        region["written"] = 0 if allocation.written is None else allocation.written.ctypes.data
+
+    def regions(self, spare: int) -> np.ndarray:
+        """A launch's own copy of the table of regions, with empty rows at the end."""
+        table = np.zeros(len(self.allocations) + spare, REGION)
+        table.view(np.uint8)[: len(self.allocations) * REGION.itemsize] = self._regions[
+            : len(self.allocations)
+        ].view(np.uint8)
+        return table
+
+    def find(self, address: int) -> Allocation | None:
+        """The allocation that an address is meant for, even if it is freed or the address is past its end."""
+        if not is_device_address(address):
+            inside = (
+                item for item in self.host_allocations if item.address <= address < item.address + item.size
+            )
+            return next(inside, None)
+        with contextlib.suppress(IndexError):
+            allocation = self.allocations[(address - DEVICE_WINDOW) >> DEVICE_TERRITORY_BITS]
+            return None if allocation.on_host else allocation
+        return None
+
+    def span(self, address: int, size: int) -> tuple[Allocation, slice]:
+        allocation = self.find(address)
+        if allocation is None or allocation.freed:
+            state = "has been freed" if allocation else "is not on the virtual GPU"
+            raise InvalidAddress(f"The memory at {address:#x} {state}.")
+        start = address - allocation.address
+        if start < 0 or size < 0 or start + size > allocation.size:
+            raise InvalidAddress(
+                f"{size:,} bytes at offset {start:,} do not fit an allocation of {allocation.size:,}."
+            )
+        return allocation, slice(start, start + size)
+
+    def read(self, address: int, size: int) -> np.ndarray:
+        allocation, part = self.span(address, size)
+        return allocation.data[part]
+
+    def write(
+        self, address: int, size: int, data: np.ndarray | int, written: np.ndarray | None = None
+    ) -> None:
+        """`written` carries over which of the bytes had ever been written."""
+        allocation, part = self.span(address, size)
+        allocation.data[part] = data
+        if allocation.written is None:
+            return
+        if written is None and size == allocation.size:
+            self.mark_written(allocation)
+        else:
+            allocation.written[part] = 1 if written is None else written
+
+    def copy(self, target: int, source: int, size: int) -> None:
+        allocation, part = self.span(source, size)
+        self.write(
+            target,
+            size,
+            allocation.data[part],
+            None if allocation.written is None else allocation.written[part],
+        )
+
+    def mark_written(self, allocation: Allocation) -> None:
+        with self.lock:
+            allocation.written = None
+            self._describe(allocation)

@@ -1,0 +1,1 @@
+"""Reading PTX: its syntax, its control flow and its data flow."""

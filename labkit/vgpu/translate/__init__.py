@@ -1,0 +1,1 @@
+"""Translating PTX into the engine's few instructions."""
