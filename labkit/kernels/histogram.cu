@@ -4,12 +4,15 @@ constexpr int BINS = 256;
 constexpr int WARP = 32;
 constexpr int IN_FLIGHT = 4;
 
-extern "C" __global__ void histogram_global(const unsigned char* data, unsigned long long* counts, long long n) {
+// atomicAdd has no form for signed 64-bit numbers, and the unsigned one gives the same bits.
+__device__ void atomic_add(long long* count, unsigned amount) { atomicAdd((unsigned long long*)count, amount); }
+
+extern "C" __global__ void histogram_global(const unsigned char* data, long long* counts, long long n) {
     for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
-        atomicAdd(&counts[data[i]], 1);
+        atomic_add(&counts[data[i]], 1);
 }
 
-extern "C" __global__ void histogram_shared(const unsigned char* data, unsigned long long* counts, long long n) {
+extern "C" __global__ void histogram_shared(const unsigned char* data, long long* counts, long long n) {
     __shared__ unsigned block_counts[BINS];
     for (int value = threadIdx.x; value < BINS; value += blockDim.x) block_counts[value] = 0;
     __syncthreads();
@@ -17,7 +20,7 @@ extern "C" __global__ void histogram_shared(const unsigned char* data, unsigned 
         atomicAdd(&block_counts[data[i]], 1);
     __syncthreads();
     for (int value = threadIdx.x; value < BINS; value += blockDim.x)
-        atomicAdd(&counts[value], block_counts[value]);
+        atomic_add(&counts[value], block_counts[value]);
 }
 
 // Adds 1 to bins[STRIDE * value] for each byte in this thread's share of the data.
@@ -47,20 +50,18 @@ __device__ void count_my_share(const unsigned char* data, long long n, unsigned*
     }
 }
 
-extern "C" __global__ void histogram_wide_loads(const unsigned char* data, unsigned long long* counts,
-                                                long long n) {
+extern "C" __global__ void histogram_wide_loads(const unsigned char* data, long long* counts, long long n) {
     __shared__ unsigned block_counts[BINS];
     for (int value = threadIdx.x; value < BINS; value += blockDim.x) block_counts[value] = 0;
     __syncthreads();
     count_my_share<1>(data, n, block_counts);
     __syncthreads();
     for (int value = threadIdx.x; value < BINS; value += blockDim.x)
-        atomicAdd(&counts[value], block_counts[value]);
+        atomic_add(&counts[value], block_counts[value]);
 }
 
 // Lane l counts in column l, which is all in bank l: whatever the data, a warp's atomics never conflict.
-extern "C" __global__ void histogram_bank_a_lane(const unsigned char* data, unsigned long long* counts,
-                                                 long long n) {
+extern "C" __global__ void histogram_bank_a_lane(const unsigned char* data, long long* counts, long long n) {
     __shared__ unsigned block_counts[BINS * WARP];
     for (int i = threadIdx.x; i < BINS * WARP; i += blockDim.x) block_counts[i] = 0;
     __syncthreads();
@@ -70,6 +71,6 @@ extern "C" __global__ void histogram_bank_a_lane(const unsigned char* data, unsi
         unsigned count = 0;
         // Each thread starts at another column, so that these reads do not conflict either.
         for (int k = 0; k < WARP; ++k) count += block_counts[value * WARP + (value + k) % WARP];
-        atomicAdd(&counts[value], count);
+        atomic_add(&counts[value], count);
     }
 }

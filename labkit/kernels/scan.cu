@@ -163,7 +163,7 @@ __device__ double look_back(const volatile Notice* notices, long long tile) {
     double mine = 0;
     for (long long other = tile - 1 - lane;; other -= WARP) {
         Notice notice = notice_of(0, other < 0 ? ALL_SO_FAR : NOTHING_YET);
-        for (int tries = 0; tries < 200000 && covered_by(notice) == NOTHING_YET; ++tries) notice = notices[other];
+        while (covered_by(notice) == NOTHING_YET) notice = notices[other];
         unsigned complete = __ballot_sync(ALL_LANES, covered_by(notice) == ALL_SO_FAR);
         if (complete == 0 || lane < __ffs(complete)) mine += total_in(notice);
         if (complete != 0) return warp_sum(mine);

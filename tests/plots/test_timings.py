@@ -83,7 +83,8 @@ def test_what_cannot_be_drawn_is_explained(ours):
         plots.roofline(timing.recorded("transpose"))
 
 
-def test_a_notebook_shows_each_figure_once_with_or_without_pyplot():
+def test_a_notebook_shows_each_figure_once_with_or_without_pyplot(monkeypatch):
+    monkeypatch.delenv("MPLBACKEND", raising=False)
     cells = [
         "from labkit import plots, timing\ntimes = timing.recorded('scan')",
         "plots.ladder(times)",

@@ -1,0 +1,92 @@
+import itertools
+
+import nbformat
+import numpy as np
+import pytest
+from nbclient import NotebookClient
+
+import labkit
+from labkit.kernels import reduction
+from labkit.timing import clocks
+
+
+def work(n=50_000):
+    import cupy as cp
+
+    values = cp.ones(n, np.float32)
+    return lambda: reduction.ladder[-1](values)
+
+
+def test_stopwatches_nest_and_print_their_origin(gpu, capsys):
+    add_up = work()
+    labkit.tic()
+    add_up()
+    labkit.tic()
+    add_up()
+    inner = labkit.toc(quiet=True)
+    outer = labkit.toc("both")
+    assert 0 < inner < outer
+    assert capsys.readouterr().out == f"both: {outer}\n"
+    assert "modelled for" in str(outer)
+
+
+def test_toc_without_tic_says_so(gpu):
+    with pytest.raises(RuntimeError, match=r"call tic\(\) first"):
+        labkit.toc()
+
+
+def test_a_stopwatch_cannot_span_two_gpus():
+    with labkit.virtual(board="tx2"):
+        labkit.tic()
+    with labkit.virtual(board="t4"), pytest.raises(RuntimeError, match=r"TX2.*T4"):
+        labkit.toc()
+
+
+def test_the_virtual_gpu_gives_the_boards_time_and_not_its_own():
+    times = {}
+    for board in "h200", "nano":
+        with labkit.virtual(board=board):
+            times[board] = labkit.benchmark(work())
+            assert labkit.benchmark(work()) == pytest.approx(times[board], rel=1e-3)
+    assert times["h200"].origin.kind == "modelled"
+    assert times["h200"] < times["nano"]
+
+
+def test_host_work_on_the_gpus_clock_draws_a_warning(gpu):
+    with pytest.warns(UserWarning, match='clock="host"'):
+        labkit.benchmark(np.ones(10).sum)
+
+
+def test_the_warm_up_is_dropped_and_an_outlier_does_not_move_the_median(monkeypatch):
+    now = [0.0]
+    durations = itertools.chain([500, 3, 1, 2, 90, 4])
+    monkeypatch.setattr(clocks, "perf_counter", lambda: now[0])
+    time = labkit.benchmark(lambda: now.append(now.pop() + next(durations)), clock="host")
+    assert (time, time.quartiles, time.runs, time.origin.kind) == (3, (2, 4), 5, "measured")
+
+
+def test_runs_and_arguments_are_obeyed():
+    calls = []
+    assert labkit.benchmark(calls.append, "x", clock="host", runs=3).runs == 3
+    assert calls == ["x"] * 4
+
+
+@pytest.mark.parametrize(
+    ("call", "options", "error", "message"),
+    [
+        (None, {}, TypeError, "needs a function to call"),
+        (print, {"clock": "cpu"}, ValueError, "'host'"),
+        (print, {"runs": 0}, ValueError, "at least 1"),
+    ],
+)
+def test_bad_arguments_are_named(call, options, error, message):
+    with pytest.raises(error, match=message):
+        labkit.benchmark(call, **options)
+
+
+def test_a_cell_that_ends_in_toc_shows_the_time_once(monkeypatch):
+    monkeypatch.setenv("LABKIT_BACKEND", "virtual")
+    cells = ["import labkit", "labkit.tic()\nlabkit.toc()", "labkit.tic()\nkept = labkit.toc()", "kept"]
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
+    NotebookClient(notebook, kernel_name="python3").execute()
+    assert [str(cell.outputs).count("modelled for") for cell in notebook.cells] == [0, 1, 1, 1]
