@@ -1,0 +1,88 @@
+"""A kernel's source, with the helpers and constants that it uses and nothing else."""
+
+from __future__ import annotations
+
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from labkit.runtime import numba_hooks
+
+_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_BRACKETED = re.compile(r"\([^(){}]*\)|\{[^(){}]*\}")
+
+
+def of_numba(kernel: Any) -> str:
+    constants: dict[str, str] = {}
+    functions: dict[Any, str] = {}
+
+    def visit(function: Any) -> None:
+        functions[function] = ""
+        used = inspect.getclosurevars(function)
+        for name, value in sorted({**used.globals, **used.nonlocals}.items()):
+            if numba_hooks.is_kernel(value) and value.py_func not in functions:
+                visit(value.py_func)
+            elif isinstance(value, int | float | tuple) or getattr(value, "shape", None) == ():
+                constants[name] = f"{name} = {value!r}"
+        # Added again, so that a helper comes before its caller.
+        del functions[function]
+        functions[function] = textwrap.dedent(inspect.getsource(function)).rstrip()
+
+    try:
+        visit(kernel.py_func)
+    except OSError as error:
+        raise ValueError(
+            f"Python has no source for {kernel.__name__}. Define it in a cell or a file."
+        ) from error
+    return "\n\n".join(filter(None, ["\n".join(constants.values()), *functions.values()]))
+
+
+class _Declaration(NamedTuple):
+    text: str
+    defines: set[str]
+    uses: set[str]
+
+
+def of_cuda_c(code: str, name: str) -> str:
+    """All of `code` if the kernel cannot be picked out, as inside a namespace."""
+    code = textwrap.dedent(code).strip("\n")
+    declarations = list(_declarations(code))
+    wanted = {name.split("<")[0].strip()}
+    if not any(wanted & declaration.defines for declaration in declarations):
+        return code
+    while more := {word for item in declarations if item.defines & wanted for word in item.uses} - wanted:
+        wanted |= more
+    kept = (item.text for item in declarations if item.defines & wanted or not item.defines)
+    return "\n".join(kept).strip("\n")
+
+
+def _declarations(code: str) -> Iterator[_Declaration]:
+    """The top-level declarations, each with the comment just above it."""
+    lines = code.split("\n")
+    bare = _NOT_CODE.sub(lambda match: re.sub(r"[^\n]", " ", match[0]), code).split("\n")
+    start = 0
+    for end in range(1, len(lines) + 1):
+        body = "\n".join(bare[start:end]).strip()
+        if not body:
+            start = start if lines[end - 1].strip() else end - 1
+            continue
+        if body.startswith("#"):
+            if body.endswith("\\"):
+                continue
+            defines = re.findall(r"^#\s*define\s+(\w+)", body)
+        elif body.count("{") == body.count("}") and body.endswith((";", "}")):
+            defines = _names_defined(body)
+        else:
+            continue
+        yield _Declaration("\n".join(lines[start:end]), set(defines), set(re.findall(r"\w+", body)))
+        start = end
+
+
+def _names_defined(body: str) -> list[str]:
+    outline, count = re.sub(r"template\s*<[^>]*>|\[[^\]]*\]", " ", body), 1
+    while count:
+        outline, count = _BRACKETED.subn("@", outline)
+    outline = re.sub(r"=[^,;]*", ",", outline)
+    return [name for name in re.findall(r"(\w+)\s*[@,;]", outline) if not name.startswith("__")]

@@ -1,0 +1,184 @@
+"""What an exercise is: a NumPy specification, seeded cases, and the budgets that an answer must meet."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from labkit.course.outcome import Outcome
+
+Shape = int | tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Output:
+    """An array that the answer must fill. It arrives full of poison."""
+
+    shape: Shape
+    dtype: Any = np.float32
+
+
+@dataclass(frozen=True, eq=False)
+class Updated:
+    """An array that the answer changes in place, such as a total that starts at zero."""
+
+    values: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A host function's input that `place(values)` first moves, uncounted, as `cuda.to_device` would."""
+
+    values: np.ndarray
+    place: Callable[[np.ndarray], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One try of an answer. An array in `args` that is not an Output or Updated must be left unchanged."""
+
+    #: They name the case in messages, and are the arguments of the student's launch function.
+    sizes: Mapping[str, int]
+    #: The answer's arguments, in order.
+    args: Mapping[str, Any]
+    grid: Shape | None = None
+    block: Shape | None = None
+    #: Dynamic shared memory, in bytes.
+    shared: int = 0
+    #: False for a case so small or ragged that its counts mean little.
+    budgeted: bool = True
+
+    @property
+    def outputs(self) -> list[str]:
+        return [name for name, value in self.args.items() if isinstance(value, Output | Updated)]
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """The arguments as they are before the answer runs, without the poisoned ones."""
+        return {
+            name: value.values if isinstance(value, Updated | Placed) else value
+            for name, value in self.args.items()
+            if not isinstance(value, Output)
+        }
+
+    @property
+    def elements(self) -> int:
+        shapes = [
+            value.shape for value in (*self.args.values(), *self.inputs.values()) if hasattr(value, "shape")
+        ]
+        return sum(volume(shape) for shape in shapes)
+
+    def apply(self, function: Callable[..., Any]) -> Any:
+        """Call a function with what its parameters name: inputs, sizes, `grid` or `block`."""
+        known = {"grid": self.grid, "block": self.block, **self.sizes, **self.inputs}
+        # Python's integers cannot overflow, and a copy keeps the case safe from the function.
+        known |= {name: value.item() for name, value in known.items() if isinstance(value, np.integer)}
+        wanted = inspect.signature(function).parameters
+        if unknown := [name for name in wanted if name not in known]:
+            raise ValueError(f"{function.__name__} asks for {unknown}, and the case has only {list(known)}.")
+        return function(
+            **{
+                name: known[name].copy() if isinstance(known[name], np.ndarray) else known[name]
+                for name in wanted
+            }
+        )
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A count that may be at most `slack` times the best: "Correct, but 8 times the `what`, on line 5"."""
+
+    #: A plural noun, such as "sectors" or "copies to the device".
+    what: str
+    #: The name of a counter, or a function of the dictionary of counters.
+    count: str | Callable[[Mapping[str, int]], float]
+    #: What a good answer needs, as a function of the case's sizes.
+    best: Callable[..., float]
+    advice: str
+    slack: float = 1.0
+    #: Draws the failure. Without it, the picture is chosen to suit the counter.
+    picture: Callable[[Outcome], Any] | None = None
+
+    def of(self, counters: Mapping[str, int]) -> float:
+        return counters[self.count] if isinstance(self.count, str) else self.count(counters)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A demand that is no upper limit: "Correct, but `complaint`" unless it holds."""
+
+    holds: Callable[[Outcome], bool]
+    complaint: str
+    advice: str
+    picture: Callable[[Outcome], Any] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Exercise:
+    #: The lab's number, a dot, and the name of the answer's variable: "02.reverse".
+    name: str
+    _: KW_ONLY
+    points: int
+    #: A kernel that the cases launch; a kernel with the student's launch function; or a host function.
+    answer: Literal["kernel", "kernel and launch", "function"] = "kernel"
+    #: The language of the answer's kernels.
+    language: Literal["numba", "cuda", "any"] = "numba"
+    #: From a nudge to nearly the answer.
+    hints: Sequence[str]
+    #: Returns what a host function should return, if anything, then the value of each Output and Updated.
+    #: None, or a masked element, stands for "anything".
+    specification: Callable[..., Any]
+    cases: Callable[[np.random.Generator], Iterable[Case]]
+    budgets: Sequence[Budget | Rule] = ()
+    board: str = "h200"
+    rtol: float = 1e-5
+    atol: float = 1e-6
+    #: Applied to each result and its expected value before they are compared: np.sort where order is free.
+    canonical: Callable[[np.ndarray], np.ndarray] | None = None
+    #: Kinds of warning that do not fail the check. Errors always do.
+    allowed_warnings: Sequence[str] = field(default=())
+    #: False for a host function that need not launch a kernel.
+    must_launch: bool = True
+    #: The warp instructions after which a launch counts as endless.
+    runaway: int = 5_000_000
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w+\.[A-Za-z_]\w*", self.name, re.ASCII):
+            raise ValueError(f'An exercise is named like "02.reverse", not {self.name!r}.')
+        if self.points < 1 or isinstance(self.hints, str) or not self.hints:
+            raise ValueError(f"{self.name} needs at least one point, and a list of hints.")
+        if self.answer not in ("kernel", "kernel and launch", "function"):
+            raise ValueError(f'{self.name}: answer is "kernel", "kernel and launch" or "function".')
+        if self.language not in ("numba", "cuda", "any"):
+            raise ValueError(f'{self.name}: language is "numba", "cuda" or "any".')
+
+    @property
+    def variable(self) -> str:
+        return self.name.partition(".")[2]
+
+    def make_cases(self, seed: int) -> list[Case]:
+        """The cases for a seed, smallest first."""
+        cases = sorted(self.cases(np.random.default_rng(seed)), key=lambda case: case.elements)
+        if not cases or (self.budgets and not any(case.budgeted for case in cases)):
+            raise ValueError(f"{self.name} has no cases, or none to which its budgets apply.")
+        if self.answer == "kernel" and any(case.grid is None or case.block is None for case in cases):
+            raise ValueError(f"Each case of {self.name} needs a grid and a block.")
+        if self.answer != "function" and not all(case.outputs for case in cases):
+            raise ValueError(f"Each case of {self.name} needs an Output or an Updated array.")
+        return cases
+
+
+def volume(shape: Shape) -> int:
+    return math.prod(shape) if isinstance(shape, tuple) else shape
+
+
+def floats(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    """Random float32 between -1 and 1."""
+    return rng.uniform(-1, 1, shape).astype(np.float32)

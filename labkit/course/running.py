@@ -1,0 +1,169 @@
+"""Running an answer on one case, always on a fresh virtual GPU, whatever the environment asks for."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import io
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from labkit import boards
+from labkit.course.exercise import Case, Exercise, Output, Placed, Updated
+from labkit.course.outcome import Crash, Outcome
+from labkit.course.poison import poisoned
+from labkit.runtime import backends, numba_hooks, sources
+from labkit.runtime.device import MEMORY, VirtualGpu
+from labkit.runtime.settings import Settings
+from labkit.runtime.tracing import KEPT, launch_on
+from labkit.vgpu.findings import Location
+from labkit.vgpu.trace import Trace
+
+_MEMORY_BYTES = 2**30
+_MOST_LAUNCHES = 500
+_KERNELS = {"numba": "a @cuda.jit kernel", "cuda": "a cp.RawKernel", "any": "a kernel"}
+
+
+class Unusable(Exception):
+    """The answer cannot be tried; the message says why."""
+
+
+def runner(exercise: Exercise, answer: Any, launch: Any, seed: int) -> Callable[[Case], Outcome]:
+    """Return what runs this answer on a case. Raises Unusable for the wrong kind of answer."""
+    _require_right_kind(exercise, answer, launch)
+    if exercise.answer == "function":
+        return lambda case: _run_function(exercise, case, answer, seed)
+    return lambda case: _run_kernel(exercise, case, answer, launch, seed)
+
+
+def _language(answer: Any) -> str | None:
+    if numba_hooks.is_kernel(answer):
+        return "numba"
+    return "cuda" if type(answer).__name__ in ("RawKernel", "CudaKernel") else None
+
+
+def _require_right_kind(exercise: Exercise, answer: Any, launch: Any) -> None:
+    language = _language(answer)
+    given = _KERNELS[language] if language else "None" if answer is None else f"a {type(answer).__name__}"
+    if exercise.answer == "function":
+        if language or not callable(answer):
+            raise Unusable(f"The answer should be a plain Python function, and is {given}.")
+    elif language is None or exercise.language not in (language, "any"):
+        advice = ""
+        if inspect.isfunction(answer) and exercise.language != "cuda":
+            advice = " Put @cuda.jit on the line above its `def`."
+        elif isinstance(answer, str):
+            advice = f' Wrap the source: cp.RawKernel(source, "{exercise.variable}").'
+        raise Unusable(f"The answer should be {_KERNELS[exercise.language]}, and is {given}.{advice}")
+    if exercise.answer == "kernel and launch" and not callable(launch):
+        raise Unusable("Give your launch function too, as `launch=`, without calling it.")
+    if exercise.answer != "kernel and launch" and launch is not None:
+        raise Unusable("This exercise takes no `launch=`.")
+
+
+def fresh_arguments(case: Case) -> dict[str, Any]:
+    """The case's arguments on the host, with every array a copy of its own."""
+    arguments = {}
+    for name, value in case.args.items():
+        value = value.values if isinstance(value, Updated | Placed) else value
+        value = poisoned(value) if isinstance(value, Output) else value
+        arguments[name] = value.copy("K") if isinstance(value, np.ndarray) else value
+    return arguments
+
+
+@contextlib.contextmanager
+def watched(exercise: Exercise, outcome: Outcome, seed: int) -> Iterator[VirtualGpu]:
+    """Run a block on the exercise's board, and put its findings, traces and any exception in `outcome`."""
+    settings = Settings("virtual", None, True, seed, exercise.runaway, MEMORY.used_bytes + _MEMORY_BYTES)
+    gpu = VirtualGpu(outcome.board, settings, None, KEPT)
+
+    def stop_endless_work(trace: Trace) -> None:
+        if not trace.completed:
+            raise Unusable("A launch did not finish.")
+        if len(gpu.traces) > _MOST_LAUNCHES:
+            raise Unusable(f"The answer was stopped after {_MOST_LAUNCHES} launches. Does its loop end?")
+
+    if exercise.answer == "function":
+        gpu.on_launch = stop_endless_work
+    printed = io.StringIO()
+    with backends.using(gpu), contextlib.redirect_stdout(printed), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            yield gpu
+        except Unusable as error:
+            outcome.crash = Crash(str(error))
+        except (Exception, SystemExit) as error:
+            first_line = next(iter(str(error).strip().splitlines()), "")
+            outcome.crash = Crash(f"Your code raised {type(error).__name__}: {first_line}", _own_line(error))
+    outcome.findings, outcome.traces, outcome.printed = gpu.findings, gpu.traces, printed.getvalue()
+
+
+def _own_line(error: BaseException) -> Location | None:
+    """The innermost line of the traceback that is in the student's file or cell."""
+    frames = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == "__main__"
+    ]
+    return sources.line_of(*frames[-1]) if frames else None
+
+
+def _run_kernel(exercise: Exercise, case: Case, kernel: Any, launch: Any, seed: int) -> Outcome:
+    outcome, arguments = Outcome(case, boards.get(exercise.board)), fresh_arguments(case)
+    with watched(exercise, outcome, seed) as gpu:
+        grid, block, shared = launch_shape(case, launch)
+        launch_on(gpu, kernel, grid, block, tuple(arguments.values()), shared)
+    outcome.arrays = {name: value for name, value in arguments.items() if isinstance(value, np.ndarray)}
+    return outcome
+
+
+def launch_shape(case: Case, launch: Callable[..., Any] | None) -> tuple[Any, Any, int]:
+    """The grid, the block and the dynamic shared bytes: the case's own, or else the student's."""
+    if launch is None:
+        return case.grid, case.block, case.shared
+    shape = launch(*case.sizes.values())
+    if not isinstance(shape, tuple | list) or len(shape) not in (2, 3):
+        raise Unusable(f"Your launch function should return (blocks, threads), and returned {shape!r:.80}.")
+    return shape[0], shape[1], shape[2] if len(shape) == 3 else case.shared
+
+
+def _run_function(exercise: Exercise, case: Case, function: Callable[..., Any], seed: int) -> Outcome:
+    outcome, arguments = Outcome(case, boards.get(exercise.board)), fresh_arguments(case)
+    with watched(exercise, outcome, seed) as gpu:
+        for name, value in case.args.items():
+            if isinstance(value, Placed):
+                arguments[name] = value.place(arguments[name])
+        gpu.log.clear()
+        try:
+            returned = function(*arguments.values())
+        finally:
+            outcome.log = list(gpu.log)
+        # Read as the caller would, so that a result which the GPU may still be writing gives a finding.
+        outcome.returned = _read(returned)
+        gpu.synchronize()
+        outcome.arrays = {name: _to_host(value) for name, value in arguments.items() if _is_array(value)}
+    return outcome
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or hasattr(value, "__cuda_array_interface__")
+
+
+def _read(result: Any) -> Any:
+    if isinstance(result, tuple):
+        return tuple(map(_read, result))
+    if isinstance(result, np.ndarray):
+        return np.asarray(result.copy())
+    if _is_array(result):
+        raise Unusable("The result is still on the device. Copy it back, and return the NumPy array.")
+    return result
+
+
+def _to_host(array: Any) -> np.ndarray:
+    if isinstance(array, np.ndarray):
+        return np.array(array)
+    return array.copy_to_host() if hasattr(array, "copy_to_host") else array.get()

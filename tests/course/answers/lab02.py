@@ -1,0 +1,101 @@
+import cupy as cp
+from numba import cuda
+
+
+@cuda.jit
+def reverse_by_scattering(a, out):
+    i = cuda.blockIdx.x * cuda.blockDim.x + cuda.threadIdx.x
+    if i >= len(a):
+        return
+    out[len(a) - i - 1] = a[i]
+
+
+@cuda.jit
+def reverse_unguarded(a, out):
+    i = cuda.grid(1)
+    out[i] = a[a.size - 1 - i]
+
+
+@cuda.jit
+def reverse_that_copies(a, out):
+    i = cuda.grid(1)
+    if i < a.size:
+        out[i] = a[i]
+
+
+@cuda.jit
+def differences_looking_back(a, out):
+    for i in range(cuda.grid(1) + 1, a.size, cuda.gridsize(1)):
+        out[i - 1] = a[i] - a[i - 1]
+
+
+@cuda.jit
+def differences_with_only_the_guard_mended(a, out):
+    i = cuda.blockIdx.x * cuda.gridDim.x + cuda.threadIdx.x
+    if i < out.size:
+        out[i] = a[i + 1] - a[i]
+
+
+@cuda.jit
+def differences_with_only_the_index_mended(a, out):
+    i = cuda.grid(1)
+    if i < a.size:
+        out[i] = a[i + 1] - a[i]
+
+
+@cuda.jit
+def pair_means(a, out):
+    for i in range(cuda.grid(1), out.size, cuda.gridsize(1)):
+        out[i] = 0.5 * a[2 * i] + 0.5 * a[2 * i + 1]
+
+
+def clip(body):
+    return cp.RawKernel(
+        f'extern "C" __global__ void clip(float* x, float limit, int n) {{\n{body}\n}}', "clip"
+    )
+
+
+CLIP_IN_CHUNKS = """
+int threads = gridDim.x * blockDim.x, each = (n + threads - 1) / threads;
+int first = (blockIdx.x * blockDim.x + threadIdx.x) * each;
+for (int i = first; i < min(n, first + each); i++) {
+    if (x[i] > limit) x[i] = limit;
+    if (x[i] < -limit) x[i] = -limit;
+}"""
+CLIP_WITH_NO_LOOP = """
+int i = blockIdx.x * blockDim.x + threadIdx.x;
+if (i < n) x[i] = fmaxf(-limit, fminf(x[i], limit));"""
+CLIP_BY_BLOCK_STRIDE = """
+for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x)
+    x[i] = fmaxf(-limit, fminf(x[i], limit));"""
+
+ANSWERS = {
+    "02.reverse": {
+        "stub": "never written",
+        "right": [reverse_by_scattering],
+        "wrong": [(reverse_unguarded, "out-of-bounds"), (reverse_that_copies, r"out\[0\]` is .* should be")],
+    },
+    "02.differences": {
+        "stub": "out-of-bounds",
+        "right": [differences_looking_back],
+        "wrong": [
+            (differences_with_only_the_guard_mended, r"(?s)never written.*9 blocks"),
+            (differences_with_only_the_index_mended, "out-of-bounds"),
+        ],
+    },
+    "02.pair_means": {
+        "stub": "never written",
+        "right": [(pair_means, lambda n: (min(20, -(-n // 1024)), 1024))],
+        "wrong": [
+            ((pair_means, lambda n: (1, n)), "allows 1,024"),
+            ((pair_means, lambda n: (n // 256, 256)), "0 blocks"),
+            ((pair_means, lambda n: (2 * n // 256 + 1, 256)), "Correct, but 2 times the threads"),
+            ((pair_means, lambda n: (n, 1)), "Correct, but .* idle"),
+        ],
+    },
+    "02.clip": {
+        "stub": r"x\[0\]` is .* should be",
+        "right": [clip(CLIP_IN_CHUNKS)],
+        "wrong": [(clip(CLIP_WITH_NO_LOOP), r"x\[8\]` is"), (clip(CLIP_BY_BLOCK_STRIDE), "race")],
+    },
+}
