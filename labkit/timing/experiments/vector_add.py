@@ -1,0 +1,47 @@
+"""One thread against a thread an item, with NumPy between them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import cuda
+
+from labkit.kernels.hello import add, add_in_a_loop
+from labkit.timing import Case, Experiment
+
+THREADS = 256
+
+
+def _vectors(n: int) -> list[np.ndarray]:
+    return list(np.random.default_rng(0).random((3, n), np.float32))
+
+
+def in_numpy(n: int) -> Callable[[], object]:
+    a, b, out = _vectors(n)
+    return lambda: np.add(a, b, out=out)
+
+
+def one_thread(n: int) -> Callable[[], object]:
+    a, b, out = map(cuda.to_device, _vectors(n))
+    return lambda: add_in_a_loop[1, 1](a, b, out)
+
+
+def a_thread_an_item(n: int) -> Callable[[], object]:
+    a, b, out = map(cuda.to_device, _vectors(n))
+    return lambda: add[n // THREADS, THREADS](a, b, out)
+
+
+experiment = Experiment(
+    title="Adding two vectors",
+    size_label="items",
+    sizes=[4**k for k in range(4, 12)],
+    cases=[
+        Case("GPU, one thread", one_thread),
+        Case("NumPy", in_numpy, clock="host", reference=True),
+        Case("GPU, a thread an item", a_thread_an_item),
+    ],
+    kernels=[add, add_in_a_loop],
+    memory=lambda n: 24 * n,
+    bytes_moved=lambda n: 12 * n,
+)
