@@ -1,0 +1,46 @@
+"""Constant memory serves a warp one address at a time."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.colors import to_rgb
+
+from labkit.plots import captions, cells, selection
+from labkit.plots.captions import counted
+from labkit.plots.style import BLUE, Figure, footnote, new_figure
+from labkit.vgpu.trace import Request, Trace
+
+
+def turns(trace: Trace, requests: list[Request], block: selection.Block | None, warp: int | None) -> Figure:
+    request, others = selection.costliest(trace, requests, lambda _: 1, block, warp)
+    array = selection.array_of(request)
+    addresses, turn = np.unique(request.addresses, return_inverse=True)
+    count = len(addresses)
+    sheet = cells.blank(count, selection.WARP, "white")
+    sheet[:, request.lanes] = to_rgb(cells.EMPTY)
+    sheet[turn, request.lanes] = to_rgb(BLUE)
+
+    figure = new_figure(height=2.1 + count * (0.28 if count <= 8 else 0.135) + 0.15 * trace.truncated)
+    axes = figure.subplots()
+    cells.paint(axes, sheet)
+    cells.rule(axes)
+    labels = [
+        f"turn {number}: {captions.shortened(array.element(int(address)), 24)}"
+        for number, address in enumerate(addresses, 1)
+    ]
+    axes.set_yticks(range(count), labels)
+    axes.set_xticks(range(selection.WARP))
+    axes.set_xlabel("lane")
+    captions.key(axes, {"served in this turn": BLUE} | ({"waits": cells.EMPTY} if count > 1 else {}))
+    verdict = f"one broadcast to {counted(len(request.lanes), 'lane')}"
+    if count > 1:
+        verdict = f"{count} addresses take {count} turns"
+    captions.heading(
+        axes, f"A warp reads {array.name} in constant memory: {verdict}", captions.quote(request.location)
+    )
+    footnote(
+        figure,
+        f"{captions.launch_note(trace)} Warp {request.warp} of {captions.block_name(trace, request.block)}."
+        f"{others}{captions.truncation_note(trace)}",
+    )
+    return figure

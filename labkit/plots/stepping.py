@@ -1,0 +1,88 @@
+"""A slider that steps a picture through warps or blocks."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+from labkit.plots import captions, selection
+from labkit.plots.style import Figure, new_figure
+from labkit.vgpu.trace import Trace
+
+
+class Slider:
+    """In a notebook, a slider above a figure. Anywhere else, `figure` is the still that stands in."""
+
+    def __init__(self, draw: Callable[[int], Figure], over: str, count: int) -> None:
+        self._draw, self._over, self._count = draw, over, count
+        self._first, self.figure = self._first_frame()
+
+    def _first_frame(self) -> tuple[int, Figure]:
+        for value in range(self._count - 1):
+            try:
+                return value, self._draw(value)
+            except selection.NoSuchAccess:
+                continue
+        return self._count - 1, self._draw(self._count - 1)
+
+    def _frame(self, value: int) -> Figure:
+        try:
+            return self._draw(value)
+        except selection.NoSuchAccess as error:
+            return _notice(str(error), self.figure)
+
+    def __repr__(self) -> str:
+        return f"Run this cell in JupyterLab for a slider over {captions.counted(self._count, self._over)}."
+
+    def _ipython_display_(self) -> None:
+        import ipywidgets
+        from IPython.display import display
+
+        control = ipywidgets.IntSlider(
+            self._first, 0, self._count - 1, description=self._over, continuous_update=False
+        )
+        display(control._repr_mimebundle_() | {"text/plain": repr(self)}, raw=True)
+        # The figure is an ordinary output, not part of the widget, so a saved notebook keeps it.
+        handle = display(self.figure, display_id=True)
+        control.observe(lambda change: handle.update(self._frame(change["new"])), "value")
+
+
+def slider(
+    draw: Callable[..., Figure],
+    trace: Trace,
+    *args: Any,
+    over: Literal["warp", "block"] = "warp",
+    **options: Any,
+) -> Slider:
+    """Step `threads`, `sectors`, `banks` or `lanes` through the warps of a block, or through the blocks.
+
+    The other arguments go to the picture: `slider(sectors, trace, "a", block=3)`.
+    """
+    if over not in ("warp", "block"):
+        raise ValueError(f'over must be "warp" or "block", not {over!r}.')
+    if not callable(draw):
+        raise TypeError("Give the picture's function first, as in slider(plots.sectors, trace).")
+    parameters = inspect.signature(draw).parameters
+    if over not in parameters:
+        raise ValueError(
+            f"{draw.__name__} does not draw one {over} at a time, so it cannot step through them."
+        )
+    if over in options:
+        raise ValueError(f"The slider chooses the {over}: leave out {over}=, or step over something else.")
+    selection.require_recording(trace)
+    blocks = sorted({request.block for request in trace.requests}) or [0]
+    if over == "warp" and "block" in parameters:
+        options.setdefault("block", blocks[0])
+    count = selection.warps_per_block(trace) if over == "warp" else math.prod(trace.grid)
+    return Slider(lambda value: draw(trace, *args, **options, **{over: value}), over, count)
+
+
+@captions.picture
+def _notice(text: str, like: Figure) -> Figure:
+    figure = new_figure(*like.get_size_inches())
+    figure.text(0.5, 0.5, text, ha="center", va="center", wrap=True)
+    # IPython does not draw a figure that has no axes.
+    figure.subplots().set_axis_off()
+    return figure
