@@ -1,0 +1,55 @@
+"""When the CPU wins: the caller's wait for one addition, with and without the copies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from numba import cuda
+
+from labkit.kernels.grids import add_guarded
+from labkit.timing import Case, Experiment
+
+THREADS = 256
+
+
+def _vectors(n: int) -> list[np.ndarray]:
+    return list(np.random.default_rng(0).random((3, n), np.float32))
+
+
+def in_numpy(n: int) -> Callable[[], object]:
+    a, b, out = _vectors(n)
+    return lambda: np.add(a, b, out=out)
+
+
+def with_copies(n: int) -> Callable[[], object]:
+    a, b, out = _vectors(n)
+    d_a, d_b, d_out = (cuda.device_array(n, np.float32) for _ in range(3))
+
+    def round_trip() -> None:
+        d_a.copy_to_device(a)
+        d_b.copy_to_device(b)
+        add_guarded[n // THREADS, THREADS](d_a, d_b, d_out)
+        d_out.copy_to_host(out)
+
+    return round_trip
+
+
+def already_there(n: int) -> Callable[[], object]:
+    a, b, out = map(cuda.to_device, _vectors(n))
+    return lambda: add_guarded[n // THREADS, THREADS](a, b, out)
+
+
+experiment = Experiment(
+    title="The wait for one addition",
+    size_label="items",
+    sizes=[4**k for k in range(4, 13)],
+    cases=[
+        Case("NumPy", in_numpy, clock="host", reference=True),
+        Case("GPU, with copies", with_copies, clock="wall"),
+        Case("GPU, data already there", already_there, clock="wall"),
+    ],
+    kernels=[add_guarded],
+    memory=lambda n: 24 * n,
+    bytes_moved=lambda n: 12 * n,
+)
