@@ -5,6 +5,7 @@ The last two stages each look at 3 x 3 pixels, so each gives an image two rows a
 
 from __future__ import annotations
 
+import numpy as np
 from numba import cuda, int32
 
 from labkit.kernels.cuda_c import CudaKernel, twin
@@ -96,3 +97,21 @@ fused_c = twin(fused, "edges.cu")
 def grid_for(image: Array, tile: tuple[int, int] = BLOCK) -> tuple[int, int]:
     """The blocks that cover an image, when each gives `tile` (columns, rows) of it."""
     return blocks_for(image.shape[1], tile[0]), blocks_for(image.shape[0], tile[1])
+
+
+def scene(height: int, width: int) -> np.ndarray:
+    """A made-up camera frame: a road, a sun and a house, with sensor noise."""
+    y, x = np.mgrid[0 : 1 : height * 1j, 0 : width / height : width * 1j]  # type: ignore[misc]
+    middle = width / height / 2
+    frame = np.empty((height, width, 3))
+    frame[:] = 120, 175, 235
+    for is_inside, colour in (
+        (np.hypot(x - 1.6 * middle, y - 0.2) < 0.11, (255, 245, 170)),
+        (y > 0.55, (70, 140, 60)),
+        ((y > 0.55) & (abs(x - middle) < 0.9 * (y - 0.5)), (55, 55, 60)),
+        ((y > 0.55) & (abs(x - middle) < 0.04 * (y - 0.4)) & (y % 0.16 < 0.1), (240, 240, 240)),
+        ((abs(x - 0.4 * middle) < 0.13) & (abs(y - 0.5) < 0.11), (235, 225, 205)),
+        ((abs(x - 0.4 * middle) < 1.2 * (y - 0.25)) & (y < 0.4), (150, 45, 35)),
+    ):
+        frame[is_inside] = colour
+    return np.clip(frame + np.random.default_rng(0).normal(0, 6, frame.shape), 0, 255).astype(np.uint8)

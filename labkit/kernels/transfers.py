@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,11 @@ from numba import cuda, float32
 
 from labkit.kernels.cuda_c import twin
 from labkit.kernels.ladder import Array
+from labkit.runtime import backend
+from labkit.runtime.device import MEMORY
+from labkit.runtime.host_arrays import Watched
+
+_MANAGED_TYPE = 3  # cudaMemoryTypeManaged
 
 
 @cuda.jit
@@ -37,3 +43,19 @@ def write_combined_array(size: int, dtype: Any = np.float32) -> np.ndarray:
     """Pinned memory that the CPU does not cache. `cuda.mapped_array` takes `wc=True`, and ignores it."""
     memory = cuda.current_context().memhostalloc(size * np.dtype(dtype).itemsize, wc=True)
     return np.ndarray(size, dtype, buffer=memory)
+
+
+def managed_variable(module: Any, name: str, dtype: Any) -> np.ndarray:
+    """A scalar `__managed__` variable of a `cupy.RawModule`, in place, as an array of one item."""
+    import cupy
+
+    pointer = module.get_global(name)
+    if backend().is_virtual:
+        is_managed = MEMORY.span(pointer.ptr, 0)[0].kind == "managed"
+    else:
+        is_managed = cupy.cuda.runtime.pointerGetAttributes(pointer.ptr).type == _MANAGED_TYPE
+    if not is_managed:
+        raise ValueError(f"The host cannot reach {name}: declare it __managed__.")
+    memory = (ctypes.c_char * np.dtype(dtype).itemsize).from_address(pointer.ptr)
+    memory.owner = pointer  # type: ignore[attr-defined]
+    return np.frombuffer(memory, dtype).view(Watched)

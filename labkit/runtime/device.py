@@ -15,14 +15,14 @@ from labkit.runtime import model, sources
 from labkit.runtime.hazards import Hazards, Use, Work
 from labkit.runtime.progress import Progress
 from labkit.runtime.settings import BackendError, Settings
-from labkit.runtime.timeline import DEFAULT_STREAM, Operation, Point, Timeline
+from labkit.runtime.timeline import DEFAULT_STREAM, Operation, Point, Timeline, canonical
 from labkit.vgpu.arrays import Array
 from labkit.vgpu.findings import Finding, Triple
 from labkit.vgpu.launch import LaunchRefused, launch
 from labkit.vgpu.memory import Allocation, InvalidAddress, Kind, Memory
 from labkit.vgpu.module import Kernel
 from labkit.vgpu.request import LaunchRequest
-from labkit.vgpu.trace import Trace
+from labkit.vgpu.trace import Trace, Traffic
 
 #: One address space serves every virtual board, so an array can be tried on several.
 MEMORY = Memory()
@@ -31,10 +31,9 @@ _LONGEST_HISTORY = 20_000
 
 #: The virtual boards in use, innermost last. Empty while launches go to a real GPU.
 active: list[VirtualGpu] = []
-#: Who may use each managed allocation, and whether its pages were last used by the GPU.
-_attachments: weakref.WeakKeyDictionary[Allocation, str | int] = weakref.WeakKeyDictionary()
-_on_gpu: weakref.WeakSet[Allocation] = weakref.WeakSet()
-_events: dict[int, Point] = {}
+#: Where the pages of each managed allocation were last sent: "to device" or "to host". None if never used.
+_homes: weakref.WeakKeyDictionary[Allocation, str] = weakref.WeakKeyDictionary()
+_events: dict[int, tuple[Timeline, Point]] = {}
 
 
 def current() -> VirtualGpu:
@@ -96,9 +95,7 @@ class VirtualGpu:
     def allocate(self, size: int, kind: Kind = "device", attached: str = "global") -> Allocation:
         allocation = MEMORY.allocate(size, kind, limit=self.memory_limit)
         if kind == "managed":
-            _attachments[allocation] = attached
-            if attached == "global":
-                self._hazards.expose(allocation)
+            self._hazards.attach(allocation, attached, is_new=True)
         return allocation
 
     def register(self, address: int, size: int) -> Allocation:
@@ -118,48 +115,58 @@ class VirtualGpu:
             MEMORY.copy(target, source, size)
         elif into:
             MEMORY.write(target, size, _host_bytes(source, size))
-        else:
+        elif out_of:
             _host_bytes(target, size)[:] = MEMORY.read(source, size)
+        else:
+            _host_bytes(target, size)[:] = _host_bytes(source, size)
+            return
         ends = [item.kind if item else "pageable" for item in (into, out_of)]
         is_host = [kind not in ("device", "constant", "managed") for kind in ends]
         direction = "to host" if is_host[0] else "to device" if is_host[1] else "on device"
         memory = "" if direction == "on device" else ends[is_host.index(True)]
         seconds = model.copy_seconds(self.board, size, direction, memory)
-        # A discrete card has a copy engine for each direction.
-        engine = "compute" if direction == "on device" else "copy" if self.board.integrated else direction
+        engine = "compute" if direction == "on device" else direction
         work = self._submit("copy", direction, stream or DEFAULT_STREAM, engine, seconds, size, memory)
-        if memory == "pageable" or (stream is None and direction != "on device"):
+        sides = ((into, target, True), (out_of, source, False))
+        self._note(work, [(item, Use(at, at + size, writes)) for item, at, writes in sides if item])
+        if ends[0] == "pageable" or (stream is None and direction != "on device"):
             self._timeline.wait_for(work.end)
-        else:
-            sides = ((into, target, True), (out_of, source, False))
-            work.uses.extend(
-                Use(at, at + size, writes) for item, at, writes in sides if item and item.on_host
-            )
-            self._hazards.add(work)
+        elif memory == "pageable":
+            # The call returns once the source is staged, and promises nothing about the stream.
+            self._timeline.keep_host_until(work.end.time)
 
     def fill(self, target: int, value: int, size: int, stream: int | None = None) -> None:
         if size:
             MEMORY.write(target, size, value & 255)
-            self.run_library("fill", size, stream or DEFAULT_STREAM)
+            use = MEMORY.span(target, size)[0], Use(target, target + size, True)
+            self.run_library("fill", size, stream or DEFAULT_STREAM, uses=[use])
 
     def host_touches(self, start: int, end: int, writes: bool) -> None:
         if (allocation := MEMORY.find(start)) is None:
             return
-        if finding := self._hazards.check(allocation, start, end, writes):
+        if finding := self._hazards.check_host(allocation, Use(start, end, writes)):
             self.report(finding)
-        if allocation in _on_gpu:
-            self._timeline.wait_for(self._migrate(allocation, "to host", DEFAULT_STREAM))
+        if allocation.kind == "managed" and (size := self._send(allocation, "to host")):
+            # A page fault holds up the host alone, and waits for no stream.
+            began = self._timeline.host.time
+            ended = began + model.copy_seconds(self.board, size, "to host", "managed")
+            self._timeline.keep_host_until(ended)
+            _append(
+                self.log,
+                Operation("migrate", "to host", None, began, ended, sources.caller(), size, "managed"),
+            )
 
-    def _migrate(self, allocation: Allocation, direction: str, stream: int, kind: Any = "migrate") -> Point:
-        """Managed memory moves over the link of a discrete card, and stays put on an integrated one."""
-        moves = not self.board.integrated and (allocation in _on_gpu) != (direction == "to device")
-        (_on_gpu.add if direction == "to device" else _on_gpu.discard)(allocation)
-        if not moves and kind == "migrate":
-            return self._timeline.host
-        seconds = model.copy_seconds(self.board, allocation.size, direction, "managed") if moves else 0.0
-        return self._submit(
-            kind, direction, stream, direction, seconds, allocation.size * moves, "managed"
-        ).end
+    def _send(self, allocation: Allocation, direction: str) -> int:
+        """The bytes that move. Managed memory crosses a discrete card's link, and stays put in a Jetson."""
+        moves = _homes.get(allocation, direction) != direction and not self.board.integrated
+        _homes[allocation] = direction
+        return allocation.size if moves else 0
+
+    def _migrate(self, kind: Any, allocation: Allocation, direction: str, stream: int) -> None:
+        size = self._send(allocation, direction)
+        if size or kind == "prefetch":
+            seconds = model.copy_seconds(self.board, size, direction, "managed") if size else 0.0
+            self._submit(kind, direction, stream, direction, seconds, size, "managed")
 
     def prefetch(self, address: int, to_host: bool, stream: int) -> None:
         allocation = _managed(address)
@@ -167,35 +174,49 @@ class VirtualGpu:
             raise NotSupported(
                 f"A {self.board.title} cannot prefetch managed memory. Use labkit.attach instead."
             )
-        self._migrate(allocation, "to host" if to_host else "to device", stream, "prefetch")
+        self._migrate("prefetch", allocation, "to host" if to_host else "to device", stream)
 
     def attach(self, address: int, to: str, stream: int) -> None:
         """`to` is "global", "host" or "single"."""
         allocation = _managed(address)
+        if address != allocation.address:
+            raise InvalidAddress("Attach the whole managed array, not a part of it.")
         self._submit("attach", to, stream, f"hints {stream}", 0.0, memory="managed")
-        _attachments[allocation] = stream if to == "single" else to
+        self._hazards.attach(allocation, stream if to == "single" else to)
 
     # Work.
 
     def _submit(
-        self, kind: Any, name: str, stream: int, engine: str, seconds: float, size: int = 0, memory: str = ""
+        self,
+        kind: Any,
+        name: str,
+        stream: int,
+        engine: str,
+        seconds: float,
+        size: int = 0,
+        memory: str = "",
+        uncached: int = 0,
     ) -> Work:
         start, end = self._timeline.submit(stream, engine, seconds, alone=memory == "pageable")
-        location = sources.caller()
-        _append(
-            self.log,
-            Operation(kind, name, self._timeline.number(stream), start, end.time, location, size, memory),
-        )
-        if kind not in ("launch", "library"):
-            return Work("", stream, end, location, [], [])
-        managed = (item for item in MEMORY.host_allocations if item.kind == "managed")
-        owned = [item for item in managed if _attachments.get(item, "global") in ("global", stream)]
-        return Work(name, stream, end, location, [], owned)
+        location, number = sources.caller(), self._timeline.number(stream)
+        _append(self.log, Operation(kind, name, number, start, end.time, location, size, memory, uncached))
+        return Work(name if kind in ("launch", "library") else "", canonical(stream), end, location)
 
-    def run_library(self, name: str, size: int, stream: int, operations: int = 0) -> None:
+    def _note(self, work: Work, uses: Sequence[tuple[Allocation, Use]]) -> None:
+        for finding in self._hazards.add(work, uses):
+            self.report(finding)
+
+    def run_library(
+        self,
+        name: str,
+        size: int,
+        stream: int,
+        operations: int = 0,
+        uses: Sequence[tuple[Allocation, Use]] = (),
+    ) -> None:
         """Account for a CuPy operation, which NumPy has carried out."""
         seconds = model.library_seconds(self.board, size, operations)
-        self._hazards.add(self._submit("library", name, stream, "compute", seconds, size))
+        self._note(self._submit("library", name, stream, "compute", seconds, size), uses)
 
     def launch(
         self,
@@ -240,20 +261,19 @@ class VirtualGpu:
                     raise (KernelFailed if finding.kind == "launch" else UnsupportedKernel)(finding.message)
 
     def _account_for(self, trace: Trace, arrays: Sequence[Array], stream: int, is_own: bool) -> None:
-        uses = []
-        for traffic in trace.traffic if MEMORY.host_allocations else ():
-            allocation = MEMORY.find(traffic.array.address)
-            if allocation and allocation.on_host:
-                if allocation.kind == "managed":
-                    self._migrate(allocation, "to device", stream)
-                parts = [array for array in arrays if MEMORY.find(array.address) is allocation] or [
-                    traffic.array
-                ]
-                uses += [Use(*array.extent, traffic.stored_sectors > 0, array.name) for array in parts]
-        kind = "launch" if is_own else "library"
-        work = self._submit(kind, trace.kernel, stream, "compute", model.kernel_seconds(trace))
-        work.uses.extend(uses)
-        self._hazards.add(work)
+        touched = [(found, part) for part in trace.traffic if (found := MEMORY.find(part.array.address))]
+        managed = [
+            (allocation, part.array.name) for allocation, part in touched if allocation.kind == "managed"
+        ]
+        for allocation, _ in managed:
+            self._migrate("migrate", allocation, "to device", stream)
+        cached, uncached = model.memory_traffic(trace)
+        kind, seconds = "launch" if is_own else "library", model.kernel_seconds(trace)
+        work = self._submit(kind, trace.kernel, stream, "compute", seconds, cached + uncached, "", uncached)
+        for allocation, name in managed:
+            if finding := self._hazards.check_attachment(work, allocation, name):
+                self.report(finding)
+        self._note(work, [(item, use) for item, part in touched for use in _uses(trace, item, part, arrays)])
         if is_own:
             _append(self.traces, trace)
             if self.on_launch:
@@ -279,20 +299,42 @@ class VirtualGpu:
         )
 
     def record_event(self, event: int, stream: int) -> None:
-        _events[event] = self._timeline.tail(stream)
+        point = self._timeline.tail(stream)
+        # The event is in its stream, so one in the default stream orders all the others.
+        self._timeline.make_wait(stream, point)
+        _events[event] = self._timeline, point
 
     def wait_for_event(self, event: int, stream: int | None = None) -> None:
         """Make a stream wait, or with none the host."""
+        timeline, point = _events.get(event, (None, Point()))
+        point = point if timeline is self._timeline else Point()
         if stream is None:
-            self._wait(_events.get(event, Point()), "event", None)
+            self._wait(point, "event", None)
         else:
-            self._timeline.make_wait(stream, _events.get(event, Point()))
+            self._timeline.make_wait(stream, point)
+
+
+def _uses(trace: Trace, allocation: Allocation, traffic: Traffic, arrays: Sequence[Array]) -> list[Use]:
+    """What a launch read and wrote of one allocation, going by the arguments that lie in it."""
+    parts = [array for array in arrays if MEMORY.find(array.address) is allocation] or [traffic.array]
+    uses = [Use(*array.extent, traffic.stored_sectors > 0, array.name) for array in parts]
+    if allocation.on_host:
+        return uses
+    # Streams may share device memory, each with a part of its own or through atomics.
+    sectors = traffic.stored_sectors or traffic.loaded_sectors
+    is_whole = len(set(use[:2] for use in uses)) == 1 and 32 * sectors >= uses[0].end - uses[0].start
+    return (
+        uses if is_whole and not (traffic.stored_sectors and trace.totals["global_atomic_requests"]) else []
+    )
 
 
 def elapsed_ms(start: int, end: int) -> float:
     if start not in _events or end not in _events:
         raise ValueError("Record both events before asking for the time between them.")
-    return (_events[end].time - _events[start].time) * 1e3
+    (timeline, first), (other, last) = _events[start], _events[end]
+    if timeline is not other:
+        raise ValueError("Record both events inside one `with labkit.virtual():` block, or both outside it.")
+    return (last.time - first.time) * 1e3
 
 
 def forget_event(event: int) -> None:

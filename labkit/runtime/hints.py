@@ -8,6 +8,7 @@ from cuda.bindings import driver
 
 from labkit.runtime import backends, device
 from labkit.runtime.settings import BackendError
+from labkit.runtime.timeline import canonical
 from labkit.vgpu.memory import InvalidAddress
 
 _ATTACH_FLAGS = {"global": 1, "host": 2, "single": 4}
@@ -54,7 +55,8 @@ def _on_virtual_gpu(call: Any, *args: Any) -> None:
 def _check(result: tuple[Any, ...]) -> None:
     if result[0] != driver.CUresult.CUDA_SUCCESS:
         raise BackendError(
-            f"The driver refused the hint with {result[0].name}: it needs managed memory, on a GPU that supports it."
+            f"The driver refused the hint with {result[0].name}: "
+            "it needs managed memory, on a GPU that supports it."
         )
 
 
@@ -68,4 +70,8 @@ def _address(array: Any) -> int:
 
 
 def _handle(stream: Any) -> int:
-    return int(getattr(stream, "ptr", getattr(stream, "handle", stream)))
+    handle = getattr(stream, "ptr", getattr(stream, "handle", stream))
+    try:
+        return canonical(int(handle or 0))
+    except (TypeError, ValueError):
+        raise TypeError(f"Expected a Numba or CuPy stream, not a {type(stream).__name__}.") from None

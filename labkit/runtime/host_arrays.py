@@ -6,7 +6,7 @@ A plain view, as `np.asarray` and `np.frombuffer` give, is not seen.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,22 +14,18 @@ from numpy.lib.array_utils import byte_bounds
 
 from labkit.runtime import device
 
-_READING_METHODS = ["__bool__", "__contains__", "__float__", "__index__", "__int__", "__iter__", "__repr__", "__str__", "__format__", "argmax", "argmin", "argsort", "astype", "copy", "dot", "flatten", "item", "nonzero", "take", "tobytes", "tofile", "tolist"]  # fmt: skip
-_WRITING_METHODS = ("fill", "partition", "put", "sort")
+_READING_METHODS = """
+    __bool__ __complex__ __contains__ __copy__ __deepcopy__ __float__ __format__ __index__ __int__
+    __reduce_ex__ __repr__ __str__ argmax argmin argpartition argsort astype choose compress copy dot flatten
+    item nonzero repeat searchsorted take tobytes tofile tolist
+"""
+_WRITING_METHODS = "fill partition put sort"
 #: These look at an array's shape, or make a view of it.
-_HARMLESS = {
-    *(np.shape, np.ndim, np.size, np.result_type, np.empty_like, np.zeros_like, np.ones_like, np.full_like),
-    *(
-        np.reshape,
-        np.ravel,
-        np.squeeze,
-        np.transpose,
-        np.split,
-        np.array_split,
-        np.shares_memory,
-        np.may_share_memory,
-    ),
-}
+_HARMLESS_NAMES = """
+    array_split empty_like expand_dims full_like hsplit may_share_memory moveaxis ndim ones_like ravel reshape
+    result_type shape shares_memory size split squeeze swapaxes transpose vsplit zeros_like
+"""
+_HARMLESS = {getattr(np, name) for name in _HARMLESS_NAMES.split()}
 _WRITING_FUNCTIONS = {np.copyto, np.put, np.place, np.putmask, np.fill_diagonal}
 
 
@@ -74,6 +70,9 @@ class Watched(np.ndarray):
         _touch(_part(self, key)[0], writes=True)
         _plain(self)[_touch(key, writes=False)] = _touch(value, writes=False)
 
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
         targets = options.get("out")
         options = {name: _touch(value, writes=name == "out") for name, value in options.items()}
@@ -93,10 +92,11 @@ class Watched(np.ndarray):
 def _watching(name: str, writes: bool) -> Callable[..., Any]:
     @functools.wraps(getattr(np.ndarray, name))
     def method(self: Watched, *args: Any, **options: Any) -> Any:
-        return getattr(_touch(self, writes), name)(*args, **options)
+        return getattr(_touch(self, writes), name)(*_touch(args, writes=False), **options)
 
     return method
 
 
-for _name in (*_READING_METHODS, *_WRITING_METHODS):
-    setattr(Watched, _name, _watching(_name, _name in _WRITING_METHODS))
+for _names, _writes in ((_READING_METHODS, False), (_WRITING_METHODS, True)):
+    for _name in _names.split():
+        setattr(Watched, _name, _watching(_name, _writes))

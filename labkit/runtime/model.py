@@ -6,7 +6,7 @@ docs/memory-and-streams.md gives its error against a real card.
 from __future__ import annotations
 
 from labkit.boards import Board
-from labkit.vgpu.trace import Trace
+from labkit.vgpu.trace import Trace, Traffic
 
 #: The host's time to issue a launch or a copy, and the GPU's least time to run one. In seconds.
 ISSUE = 2e-6
@@ -54,15 +54,29 @@ def library_seconds(board: Board, size: int, operations: int = 0) -> float:
     return KERNEL_LATENCY + max(size / dram_rate(board), operations / peak)
 
 
+def _moved_bytes(board: Board, traffic: Traffic) -> int:
+    """A perfect cache, empty at the launch, moves each byte once each way. With none, every sector moves."""
+    sizes = [_SECTOR_BYTES * traffic.loaded_sectors, _SECTOR_BYTES * traffic.stored_sectors]
+    if is_cached(board, traffic.array.memory):
+        return sum(min(size, traffic.allocated_bytes) for size in sizes)
+    return sum(sizes)
+
+
+def memory_traffic(trace: Trace) -> tuple[int, int]:
+    """The bytes that a launch moves to and from memory that the GPU caches, and memory that it does not."""
+    moved = {True: 0, False: 0}
+    for traffic in trace.traffic:
+        moved[is_cached(trace.board, traffic.array.memory)] += _moved_bytes(trace.board, traffic)
+    return moved[True], moved[False]
+
+
 def kernel_seconds(trace: Trace) -> float:
     """The slowest of the parts that work side by side: memory, arithmetic, and the L1 cache."""
     board, counts = trace.board, trace.totals
     memory_seconds = 0.0
-    for array, allocated, loaded, stored in trace.traffic:
-        sizes = [_SECTOR_BYTES * loaded, _SECTOR_BYTES * stored]
-        moved = sum(min(size, allocated) for size in sizes) if is_cached(board, array.memory) else sum(sizes)
-        is_remote = not board.integrated and array.memory not in ("device", "managed")
-        memory_seconds += moved / (link_rate(board) if is_remote else dram_rate(board))
+    for traffic in trace.traffic:
+        is_remote = not board.integrated and traffic.array.memory not in ("device", "managed")
+        memory_seconds += _moved_bytes(board, traffic) / (link_rate(board) if is_remote else dram_rate(board))
 
     def total(*names: str) -> int:
         return sum(counts[name.format(kind)] for name in names for kind in ("load", "store", "atomic"))

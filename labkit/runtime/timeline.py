@@ -10,6 +10,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal
 
+from labkit.boards import Board
 from labkit.runtime import model
 from labkit.vgpu.findings import Location
 
@@ -40,9 +41,18 @@ class Operation:
     start: float
     end: float
     location: Location
+    #: The bytes copied or migrated. For a kernel, the least that it moves to and from memory.
     size: int = 0
     #: The kind of host memory in a copy: "pageable", "pinned", ...
     memory: str = ""
+    #: The part of a kernel's `size` that is in memory which the GPU does not cache.
+    uncached: int = 0
+
+    def dram_bytes(self, board: Board) -> int:
+        """What it moves to and from the GPU's DRAM. Within one DRAM, a copy both reads and writes."""
+        return self.size * (
+            2 if self.kind == "copy" and (board.integrated or self.name == "on device") else 1
+        )
 
 
 @dataclass(frozen=True)
@@ -58,33 +68,35 @@ class Point:
             finished[stream] = max(count, finished.get(stream, 0))
         return Point(max(point.time for point in (self, *others)), finished)
 
+    def covers(self, end: Point, stream: int) -> bool:
+        """Whether the operation of `stream` that ends at `end` must have finished by now."""
+        return self.finished.get(stream, 0) >= end.finished[stream]
+
 
 class Timeline:
     def __init__(self) -> None:
         self.host = Point()
-        self._streams: dict[int, Point] = defaultdict(Point)
+        #: Where each stream ends, while the host may still have to wait for it.
+        self._streams: dict[int, Point] = {}
         self._engines: dict[str, float] = defaultdict(float)
         self._numbers = {DEFAULT_STREAM: 0}
 
     def number(self, handle: int) -> int:
-        return self._numbers.setdefault(_canonical(handle), len(self._numbers))
+        return self._numbers.setdefault(canonical(handle), len(self._numbers))
 
     def tail(self, handle: int) -> Point:
         """What new work in a stream comes after. The default stream and the others wait for each other."""
-        handle = _canonical(handle)
+        handle = canonical(handle)
         if handle == DEFAULT_STREAM:
-            waited = [point for other, point in self._streams.items() if other not in _non_blocking]
+            waited = [other for other in self._streams if other not in _non_blocking]
         else:
-            waited = [
-                self._streams[handle],
-                *([] if handle in _non_blocking else [self._streams[DEFAULT_STREAM]]),
-            ]
-        return self.host.after(*waited)
+            waited = [handle] if handle in _non_blocking else [handle, DEFAULT_STREAM]
+        return self.host.after(*(self._streams[other] for other in waited if other in self._streams))
 
     def submit(self, handle: int, engine: str, seconds: float, alone: bool = False) -> tuple[float, Point]:
         """Queue work, and return its start and its end. `alone` work overlaps nothing."""
-        handle = _canonical(handle)
-        self.host = Point(self.host.time + model.ISSUE, self.host.finished)
+        handle = canonical(handle)
+        self.keep_host_until(self.host.time + model.ISSUE)
         before = self.tail(handle)
         start = max(before.time, self._engines[engine], *(self._engines.values() if alone else ()))
         end = Point(start + seconds, before.finished | {handle: before.finished.get(handle, 0) + 1})
@@ -92,17 +104,23 @@ class Timeline:
         return start, end
 
     def make_wait(self, handle: int, point: Point) -> None:
-        self._streams[_canonical(handle)] = self.tail(handle).after(point)
+        self._streams[canonical(handle)] = self.tail(handle).after(point)
 
     def everything(self) -> Point:
         return self.host.after(*self._streams.values())
 
+    def keep_host_until(self, time: float) -> None:
+        """The host is busy, and learns nothing of the GPU's work."""
+        self.host = Point(max(time, self.host.time), self.host.finished)
+
     def wait_for(self, point: Point) -> None:
-        self.host = self.host.after(point)
+        host = self.host = self.host.after(point)
+        self._streams = {
+            handle: end
+            for handle, end in self._streams.items()
+            if not all(host.covers(end, stream) for stream in end.finished)
+        }
 
-    def has_finished(self, point: Point) -> bool:
-        return all(count <= self.host.finished.get(stream, 0) for stream, count in point.finished.items())
 
-
-def _canonical(handle: int) -> int:
+def canonical(handle: int) -> int:
     return DEFAULT_STREAM if handle == _LEGACY_STREAM else handle
