@@ -11,6 +11,8 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -19,6 +21,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from nbformat import NotebookNode, v4
 
+from labkit.course import workspace
 from labkit.course.stubs import student_version
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -63,6 +66,14 @@ def to_draft(notebook: NotebookNode) -> str:
     return "\n".join(parts)
 
 
+@contextmanager
+def _students_folder(folder: Path) -> Iterator[Path]:
+    """A fresh copy of the course, so that the outputs are a new student's and no file is left behind."""
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace.populate(Path(scratch), ROOT)
+        yield Path(scratch, "notebooks" if folder.resolve().name == "notebooks" else "exercises")
+
+
 def execute(notebook: NotebookNode, folder: Path, allow_errors: bool = False) -> None:
     """Run it as a student with no GPU would."""
     environment = {
@@ -79,7 +90,8 @@ def execute(notebook: NotebookNode, folder: Path, allow_errors: bool = False) ->
         extra_arguments=["--log-level=ERROR"],
     )
     try:
-        client.execute(cwd=folder, env=environment | {"CUDA_VISIBLE_DEVICES": ""})
+        with _students_folder(folder) as copy:
+            client.execute(cwd=copy, env=environment | {"CUDA_VISIBLE_DEVICES": ""})
     except CellExecutionError as error:
         shown = [
             output.data["text/plain"]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import ast
+import contextlib
 import inspect
+import linecache
 import re
 import textwrap
 from collections.abc import Iterator
@@ -25,10 +28,10 @@ def of_numba(kernel: Any) -> str:
             if numba_hooks.is_kernel(value) and value.py_func not in functions:
                 visit(value.py_func)
             elif isinstance(value, int | float | tuple) or getattr(value, "shape", None) == ():
-                constants[name] = f"{name} = {value!r}"
+                constants[name] = f"{name} = {_as_written(function, name, value)}"
         # Added again, so that a helper comes before its caller.
         del functions[function]
-        functions[function] = textwrap.dedent(inspect.getsource(function)).rstrip()
+        functions[function] = _without_annotations(textwrap.dedent(inspect.getsource(function)).rstrip())
 
     try:
         visit(kernel.py_func)
@@ -37,6 +40,40 @@ def of_numba(kernel: Any) -> str:
             f"Python has no source for {kernel.__name__}. Define it in a cell or a file."
         ) from error
     return "\n\n".join(filter(None, ["\n".join(constants.values()), *functions.values()]))
+
+
+def _as_written(function: Any, name: str, value: Any) -> str:
+    """Keeps the spelling of a literal, such as 0xFFFFFFFF."""
+    for line in linecache.getlines(function.__code__.co_filename):
+        if match := re.match(rf"{name} = ([^#]+)", line):
+            with contextlib.suppress(ValueError, SyntaxError):
+                if repr(ast.literal_eval(match[1])) == repr(value):
+                    return match[1].strip()
+    return repr(value)
+
+
+def _without_annotations(source: str) -> str:
+    """Students write none, and could not paste a kernel whose annotations name labkit's types."""
+    try:
+        function = ast.parse(source).body[0]
+    except SyntaxError:  # a string or a comment in column 0 defeats dedent
+        return source
+    if not isinstance(function, ast.FunctionDef):
+        return source
+    annotated = [
+        node for node in ast.walk(function.args) if isinstance(node, ast.arg) and node.annotation is not None
+    ]
+    lines = source.split("\n")
+    if not (annotated or function.returns) or function.body[0].lineno == function.lineno:
+        return source
+    last = max(getattr(node, "end_lineno", 0) for node in (*ast.walk(function.args), function.returns))
+    ends = (at for at in range(last - 1, function.body[0].lineno - 1) if re.search(r": *(#.*)?$", lines[at]))
+    if (end := next(ends, None)) is None:
+        return source
+    for node in annotated:
+        node.annotation = None
+    lines[function.lineno - 1 : end + 1] = [f"def {function.name}({ast.unparse(function.args)}):"]
+    return "\n".join(lines)
 
 
 class _Declaration(NamedTuple):
