@@ -7,20 +7,21 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, Updated, floats
+from labkit.course.labs._teamwork import TEAMWORK
 
 TITLE = "Grids and blocks"
 
 
 def _reverse_cases(rng: np.random.Generator) -> Iterator[Case]:
     for n, grid, block in ((5, 2, 4), (33, 2, 32), (64, 2, 32), (100, 7, 24), (1000, 4, 256)):
-        yield Case({"n": n}, {"a": floats(rng, n), "out": Output(n)}, grid, block)
+        yield Case({"n": n}, {"a": floats(rng, n), "out": Output(n)}, grid, block, budgeted=n >= 1000)
     # With one item, a kernel that merely copies is right, and one with no guard is not.
-    yield Case({"n": 1}, {"a": floats(rng, 1), "out": Output(1)}, 1, 8)
+    yield Case({"n": 1}, {"a": floats(rng, 1), "out": Output(1)}, 1, 8, budgeted=False)
 
 
 def _differences_cases(rng: np.random.Generator) -> Iterator[Case]:
     for n, grid, block in ((2, 1, 8), (9, 1, 8), (10, 2, 8), (257, 9, 32), (1000, 4, 256)):
-        yield Case({"n": n}, {"a": floats(rng, n), "out": Output(n - 1)}, grid, block)
+        yield Case({"n": n}, {"a": floats(rng, n), "out": Output(n - 1)}, grid, block, budgeted=n >= 1000)
 
 
 def _pairs_cases(rng: np.random.Generator) -> Iterator[Case]:
@@ -44,6 +45,7 @@ EXERCISES = [
         points=1,
         specification=lambda a: a[::-1],
         cases=_reverse_cases,
+        budgets=TEAMWORK,
         hints=[
             "Let thread `i` write `out[i]`. With five items, which item of `a` do threads 0 and 4 need?",
             "Thread 0 needs the last item, `a[a.size - 1]`, and each later thread the one before.",
@@ -55,6 +57,7 @@ EXERCISES = [
         points=2,
         specification=lambda a: np.diff(a),
         cases=_differences_cases,
+        budgets=TEAMWORK,
         hints=[
             "There are two bugs. The first shows with one block, and the second only with several.",
             "`out` is one shorter than `a`. What does the last thread that passes the guard read and write?",

@@ -24,6 +24,12 @@ def reverse_that_copies(a, out):
 
 
 @cuda.jit
+def reverse_looping_in_every_thread(a, out):
+    for i in range(a.size):
+        out[i] = a[a.size - 1 - i]
+
+
+@cuda.jit
 def differences_looking_back(a, out):
     for i in range(cuda.grid(1) + 1, a.size, cuda.gridsize(1)):
         out[i - 1] = a[i] - a[i - 1]
@@ -73,7 +79,11 @@ ANSWERS = {
     "02.reverse": {
         "stub": "never written",
         "right": [reverse_by_scattering],
-        "wrong": [(reverse_unguarded, "out-of-bounds"), (reverse_that_copies, r"out\[0\]` is .* should be")],
+        "wrong": [
+            (reverse_unguarded, "out-of-bounds"),
+            (reverse_that_copies, r"out\[0\]` is .* should be"),
+            (reverse_looping_in_every_thread, "repeat each other's work"),
+        ],
     },
     "02.differences": {
         "stub": "out-of-bounds",
