@@ -71,7 +71,9 @@ def _students_folder(folder: Path) -> Iterator[Path]:
     """A fresh copy of the course, so that the outputs are a new student's and no file is left behind."""
     with tempfile.TemporaryDirectory() as scratch:
         workspace.populate(Path(scratch), ROOT)
-        yield Path(scratch, "notebooks" if folder.resolve().name == "notebooks" else "exercises")
+        copy = Path(scratch, "notebooks" if folder.resolve().name == "notebooks" else "exercises")
+        copy.mkdir(exist_ok=True)
+        yield copy
 
 
 def execute(notebook: NotebookNode, folder: Path, allow_errors: bool = False) -> None:
