@@ -8,10 +8,10 @@ from typing import NamedTuple
 from matplotlib.colors import to_rgb
 
 from labkit.plots import captions, cells, selection
-from labkit.plots.captions import counted, picture
+from labkit.plots.captions import counted
 from labkit.plots.constant_turns import turns
 from labkit.plots.selection import WARP
-from labkit.plots.style import BLUE, GREEN, GREY, VERMILION, Figure, footnote, new_figure
+from labkit.plots.style import BLUE, GREEN, GREY, VERMILION, Figure, fit, footnote, new_figure, styled
 from labkit.vgpu.trace import Request, Trace
 
 _BANKS, _WORD = 32, 4
@@ -26,7 +26,7 @@ class _Delivery(NamedTuple):
     wait: int
 
 
-@picture
+@styled
 def banks(
     trace: Trace,
     array: str | None = None,
@@ -53,7 +53,7 @@ def banks(
     count, ways = (max(getattr(item, name) for item in deliveries) + 1 for name in ("wavefront", "wait"))
     span = size // _WORD
 
-    figure = new_figure(height=2.15 + count * (0.3 if count <= 8 else 0.135) + 0.15 * trace.truncated)
+    figure = new_figure()
     axes = figure.subplots()
     sheet = cells.blank(count, _BANKS)
     per_wavefront = Counter(item.wavefront for item in deliveries)
@@ -65,19 +65,16 @@ def banks(
         cells.write(axes, bank + (span - 1) / 2, item.wavefront, label, colour, 8 if len(label) < 3 else 6.5)
         if per_wavefront[item.wavefront] == 1:
             x, side = (bank + span - 0.2, "left") if bank < _BANKS // 2 else (bank - 0.8, "right")
-            element = target.element(item.address)
+            element = captions.element(target.element(item.address), 24)
             axes.text(x, item.wavefront, element, ha=side, va="center_baseline", color=GREY, fontsize=7.5)
     cells.paint(axes, sheet)
     cells.rule(axes, span)
     axes.set_xticks(range(_BANKS))
     axes.set_yticks(range(count), [str(number + 1) for number in range(count)])
     axes.set_xlabel("bank: each serves one 4-byte word in a wavefront")
-    axes.set_ylabel(
-        "wavefront",
-        rotation=0 if count < 4 else 90,
-        ha="right" if count < 4 else "center",
-        va="center" if count < 4 else "bottom",
-    )
+    axes.set_ylabel("wavefront")
+    if count < 3:
+        axes.yaxis.label.set(rotation=0, ha="right", va="center")
 
     entries: dict[str, object] = {}
     if any(not item.wait and len(item.lanes) == 1 for item in deliveries):
@@ -87,12 +84,14 @@ def banks(
         entries[f"{verb} for {captions.TIMES} lanes"] = _BROADCAST
     if ways > 1:
         entries["conflict: waited for its bank"] = VERMILION
-    captions.key(axes, entries | {"idle": cells.EMPTY})
+    if len(deliveries) * span < count * _BANKS:
+        entries["idle"] = cells.EMPTY
+    captions.key(axes, entries)
     verdict = f"a {ways}-way bank conflict" if ways > 1 else "no bank conflict"
     captions.heading(
-        axes,
+        figure,
         f"A warp {captions.VERBS[request.kind]} {target.name}: {verdict}, {counted(count, 'wavefront')}",
-        captions.quote(request.location),
+        request.location,
     )
     notes = f" Warp {request.warp} of {captions.block_name(trace, request.block)}."
     if size > max(request.size, _WORD):
@@ -104,6 +103,7 @@ def banks(
     if request.kind == "atomic" and any(len(item.lanes) > 1 for item in deliveries):
         notes += " Atomics on one word also take turns, which atomic_conflicts counts."
     footnote(figure, captions.launch_note(trace) + notes + others + captions.truncation_note(trace))
+    fit(figure, axes, cells.rows_height(count))
     return figure
 
 

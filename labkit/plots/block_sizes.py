@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Sequence
 
 from matplotlib.axes import Axes
@@ -12,9 +13,21 @@ from matplotlib.ticker import PercentFormatter
 from labkit import boards
 from labkit.boards import Board
 from labkit.plots import captions, cells
-from labkit.plots.captions import counted, picture
+from labkit.plots.captions import counted
 from labkit.plots.selection import WARP
-from labkit.plots.style import BLUE, GREEN, INK, ORANGE, PURPLE, VERMILION, Figure, footnote, new_figure
+from labkit.plots.style import (
+    BLUE,
+    GREEN,
+    INK,
+    ORANGE,
+    PURPLE,
+    VERMILION,
+    Figure,
+    footnote,
+    new_figure,
+    styled,
+    title,
+)
 from labkit.vgpu.trace import Trace
 
 _LIMITS = {
@@ -25,7 +38,7 @@ _LIMITS = {
 }
 
 
-@picture
+@styled
 def occupancy(
     kernel: Trace | int,
     board: str | Board | Sequence[str | Board] | None = None,
@@ -44,13 +57,19 @@ def occupancy(
         shared = kernel.shared_bytes if shared is None else shared
         block = math.prod(kernel.block) if block is None else block
         board = kernel.board if board is None else board
-        note = f" The registers are those of {kernel.kernel} as compiled for a virtual {kernel.board.title}."
-    else:
+        name = captions.shortened(kernel.kernel, 40)
+        note = f"\nThe registers are those of {name}, as compiled for a virtual {kernel.board.title}."
+    elif isinstance(kernel, numbers.Integral):
         registers = kernel
+    else:
+        raise TypeError(
+            "Give what labkit.trace(kernel, grid, block, *args) returns, or a number of registers, "
+            f"not a {type(kernel).__name__}."
+        )
     shared = shared or 0
     chosen = _boards(board)
 
-    figure = new_figure(height=1.9 + len(chosen) * (1.9 if len(chosen) == 1 else 1.35))
+    figure = new_figure(height=2.1 + len(chosen) * (1.9 if len(chosen) == 1 else 1.35))
     panels = figure.subplots(len(chosen), sharex=True, squeeze=False)[:, 0]
     for axes, profile in zip(panels, chosen, strict=True):
         _draw_board(axes, profile, registers, shared, block)
@@ -61,9 +80,9 @@ def occupancy(
         Line2D([], [], linestyle="", marker=m.get_marker(), color=m.get_color(), label=text)
         for text, m in marks.items()
     ]
-    captions.key(panels[-1], dict(look for name, look in _LIMITS.items() if name in drawn), extra, 3)
+    captions.key(panels[-1], dict(look for name, look in _LIMITS.items() if name in drawn), extra)
     memory = f"{shared:,} bytes of shared memory a block" if shared else "no shared memory"
-    captions.heading(panels[0], f"Occupancy with {counted(registers, 'register')} a thread and {memory}")
+    title(figure, f"Occupancy with {counted(registers, 'register')} a thread and {memory}")
     if any(profile.shared_per_block < shared <= profile.shared_per_block_optin for profile in chosen):
         note += " A kernel must opt in to this much shared memory."
     footnote(figure, f"Theoretical: the warps that a multiprocessor holds, over the most that it can.{note}")
@@ -84,23 +103,21 @@ def _boards(board: str | Board | Sequence[str | Board] | None) -> list[Board]:
 def _draw_board(axes: Axes, board: Board, registers: int, shared: int, block: int | None) -> None:
     sizes = range(WARP, board.max_threads_per_block + 1, WARP)
     results = {size: boards.occupancy(board, size, registers, shared) for size in sizes}
-    for size, result in results.items():
-        if result.warps:
-            axes.bar(
-                size, result.fraction, 0.8 * WARP, color=_LIMITS[result.limited_by][1], gid=result.limited_by
-            )
+    for limit, (_, colour) in _LIMITS.items():
+        if own := [size for size, result in results.items() if result.warps and result.limited_by == limit]:
+            axes.bar(own, [results[size].fraction for size in own], 0.8 * WARP, color=colour, gid=limit)
     if refused := [size for size, result in results.items() if not result.warps]:
         resource = "shared memory" if results[refused[0]].limited_by == "shared" else "many registers"
         label = f"refused: too {'much ' * (resource == 'shared memory')}{resource}"
         axes.plot(refused, [0.07] * len(refused), "x", color=VERMILION, label=label)
-    title = f"{board.title}: at most {board.max_threads_per_multiprocessor // WARP} warps"
+    verdict = f"{board.title}: at most {board.max_threads_per_multiprocessor // WARP} warps"
     if block is not None:
         result = boards.occupancy(board, block, registers, shared)
         x = min(math.ceil(block / WARP) * WARP, sizes[-1] + WARP)
         axes.plot(x, max(result.fraction, 0.12) + 0.08, "v", color=INK, label=f"{block:,} threads")
         held = f"{counted(result.blocks_per_multiprocessor, 'block')}, {result.fraction:.0%}"
-        title += f". With {block:,} threads: {held if result.warps else 'refused'}"
-    axes.set_title(title, fontsize=10, fontweight="normal")
+        verdict += f". With {block:,} threads: {held if result.warps else 'refused'}"
+    axes.set_title(verdict)
     axes.set(ylim=(0, 1.16), yticks=[0, 0.5, 1], ylabel="occupancy", xlim=(0, sizes[-1] + 1.5 * WARP))
     axes.set_xticks([WARP, *range(128, sizes[-1] + 1, 128)])
     axes.yaxis.set_major_formatter(PercentFormatter(1))

@@ -3,57 +3,47 @@
 from __future__ import annotations
 
 import math
-import textwrap
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
-from typing import ParamSpec, TypeVar
+from collections.abc import Iterable, Mapping
+from typing import Any
 
-import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
+from matplotlib.transforms import offset_copy
 
-from labkit.plots.style import GREY, styled
+from labkit.plots.style import GREY, Figure, title
 from labkit.vgpu.findings import Location, Triple
 from labkit.vgpu.trace import Trace
 
 TIMES = "\N{MULTIPLICATION SIGN}"
 VERBS = {"load": "reads", "store": "writes", "atomic": "atomically updates"}
-CODE = {"family": "monospace", "size": 8.5}
-
-_P = ParamSpec("_P")
-_R = TypeVar("_R")
+CODE = {"family": "DejaVu Sans Mono", "size": 8.5}
+_KEY_WIDTH = 6.4  # inches
 
 
-def picture(draw: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Like `styled`, for a plot that quotes the user: a $ in a name or in source is not mathematics."""
-
-    @wraps(draw)
-    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        with matplotlib.rc_context({"text.parse_math": False, "text.usetex": False}):
-            return draw(*args, **kwargs)
-
-    return styled(wrapper)
+def heading(figure: Figure, text: str, location: Location) -> None:
+    """A title, and under it a line of source."""
+    title(figure, text)
+    figure.axes[0].set_title(quote(location), fontdict=CODE)
 
 
-def heading(axes: Axes, title: str, code: str = "") -> None:
-    """A title at the figure's left edge, and under it a line of source."""
-    figure = axes.figure
-    columns = int(figure.bbox.width / figure.dpi * 10.8)
-    figure.suptitle(textwrap.fill(title, columns), x=0.01, ha="left", fontsize=11, fontweight="bold")
-    if code:
-        axes.set_title(code, fontdict={**CODE, "weight": "normal"})
-
-
-def key(axes: Axes, colours: Mapping[str, object], extra: Iterable[object] = (), columns: int = 4) -> None:
-    """A legend under the axes and their label."""
-    patches = [
-        Patch(facecolor=colour, edgecolor=GREY, linewidth=0.4, label=label)  # type: ignore[arg-type]
+def key(axes: Axes, colours: Mapping[str, Any], extra: Iterable[Artist] = ()) -> None:
+    """A legend under the axes and their label, to be read along its rows."""
+    handles: list[Artist] = [
+        Patch(facecolor=colour, edgecolor=GREY, linewidth=0.4, label=label)
         for label, colour in colours.items()
     ]
-    drop = 36 if axes.get_xlabel() else 8
-    below = matplotlib.transforms.offset_copy(axes.transAxes, axes.get_figure(), y=-drop, units="points")  # type: ignore[arg-type]
+    handles += extra
+    if not handles:
+        return
+    inches = [0.4 + 0.066 * len(str(handle.get_label())) for handle in handles]
+    columns = next(
+        (n for n in range(len(handles), 1, -1) if sum(max(inches[i::n]) for i in range(n)) <= _KEY_WIDTH), 1
+    )
+    figure: Any = axes.figure
+    below = offset_copy(axes.transAxes, figure, y=-38 if axes.get_xlabel() else -8, units="points")
     axes.legend(
-        handles=[*patches, *extra],
+        handles=[handle for column in range(columns) for handle in handles[column::columns]],
         loc="upper left",
         bbox_to_anchor=(0, 0),
         bbox_transform=below,
@@ -61,6 +51,7 @@ def key(axes: Axes, colours: Mapping[str, object], extra: Iterable[object] = (),
         borderaxespad=0,
         borderpad=0,
         handlelength=1.2,
+        handletextpad=0.6,
         columnspacing=1.4,
     )
 
@@ -73,10 +64,24 @@ def shortened(text: str, width: int) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def element(text: str, width: int = 14) -> str:
+    """Shorten the name in "name[3, 7]", and keep the index."""
+    name, bracket, index = text.partition("[")
+    return shortened(name, width) + bracket + index
+
+
 def quote(location: Location, width: int = 80) -> str:
     if not location.line:
         return "(no source line)"
     return shortened(f"line {location.line}: {location.text.strip()}", width)
+
+
+def with_context(trace: Trace, locations: Iterable[Location], most: int) -> list[Location]:
+    """Sorted, and if there is room with the lines between them that make no code, such as `else:`."""
+    shown = set(locations)
+    own = [line for line in trace.source if line in shown]
+    between = {line for line in trace.source if own and own[0] < line < own[-1] and line.text.strip()}
+    return sorted(shown | between if len(shown | between) <= most else shown)
 
 
 def listing(locations: list[Location], width: int) -> list[str]:
@@ -115,7 +120,7 @@ def launch_note(trace: Trace) -> str:
         for shape, noun in ((trace.grid, "block"), (trace.block, "thread"))
     )
     stopped = "" if trace.completed else " The launch was stopped before its end."
-    return f"{trace.kernel}: {grid} of {block}, on a virtual {trace.board.title}.{stopped}"
+    return f"{shortened(trace.kernel, 40)}: {grid} of {block}, on a virtual {trace.board.title}.{stopped}"
 
 
 def truncation_note(trace: Trace) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,15 @@ def blank(rows: int, columns: int, colour: Any = EMPTY) -> np.ndarray:
     return np.full((rows, columns, 3), to_rgb(colour))
 
 
-def tint(colour: Any, strength: float) -> tuple[float, ...]:
+def tint(colour: Any, strength: float) -> tuple[float, float, float]:
     """The colour, mixed with white."""
-    return tuple(1 - strength * (1 - part) for part in to_rgb(colour))
+    red, green, blue = (1 - strength * (1 - part) for part in to_rgb(colour))
+    return red, green, blue
+
+
+def in_use(colours: Mapping[str, Any], sheet: np.ndarray) -> dict[str, Any]:
+    """The entries of a key whose colour some cell has."""
+    return {name: colour for name, colour in colours.items() if (sheet == to_rgb(colour)).all(axis=-1).any()}
 
 
 def paint(
@@ -56,7 +63,12 @@ def write(axes: Axes, x: float, y: float, text: str, background: Any, size: floa
     axes.text(x, y, text, ha="center", va="center_baseline", color=colour, fontsize=size, in_layout=False)
 
 
+def rows_height(rows: int) -> float:
+    """Inches for a table of up to 32 numbered rows."""
+    return min(0.34 * rows, max(2.4, 0.135 * rows))
+
+
 def font_to_fit(characters: int, width: float, height: float) -> float:
     """The font size for text in a cell measured in inches, or 0 if it would be too small to read."""
-    size = min(9, 72 * width / (0.66 * characters + 0.2), 72 * height * 0.8)
-    return size if size >= 5.5 else 0
+    size = min(9, 72 * width / (0.66 * characters + 0.35), 72 * height * 0.8)
+    return size if size >= 5.3 else 0

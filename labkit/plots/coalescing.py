@@ -10,16 +10,16 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 
 from labkit.plots import captions, cells, selection
-from labkit.plots.captions import counted, picture
+from labkit.plots.captions import counted
 from labkit.plots.constant_turns import turns
-from labkit.plots.style import BLUE, INK, ORANGE, VERMILION, Figure, footnote, new_figure
+from labkit.plots.style import BLUE, INK, ORANGE, VERMILION, Figure, fit, footnote, new_figure, styled
 from labkit.vgpu.trace import Request, Trace
 
 _WORD, _SECTOR, _CACHE_LINE = 4, 32, 128
 _WASTED = cells.tint(ORANGE, 0.5)
 
 
-@picture
+@styled
 def sectors(
     trace: Trace,
     array: str | None = None,
@@ -52,8 +52,7 @@ def sectors(
     sheet[place(moved[:, None] + np.arange(_SECTOR))] = _WASTED
     sheet[place(used)] = to_rgb(BLUE)
     sheet[place(outside)] = to_rgb(VERMILION)
-    row_height = 0.3 if len(starts) <= 8 else 0.2 if len(starts) <= 16 else 0.135
-    figure = new_figure(height=2.1 + len(starts) * row_height + 0.15 * trace.truncated)
+    figure = new_figure()
     axes = figure.subplots()
     cells.paint(axes, sheet)
     cell = max(request.size, _WORD)
@@ -67,25 +66,28 @@ def sectors(
     for address, sharing in lanes.items():
         row, column = place(address)
         label = str(sharing[0]) if len(sharing) == 1 else f"{captions.TIMES}{len(sharing)}"
-        cells.write(axes, column + cell / 2 - 0.5, row, label, BLUE, 8 if len(label) < 3 else 6.5)
-    axes.set_yticks(range(len(starts)), [captions.shortened(target.element(int(at)), 24) for at in starts])
+        cells.write(
+            axes, float(column) + cell / 2 - 0.5, float(row), label, BLUE, 8 if len(label) < 3 else 6.5
+        )
+    axes.set_yticks(range(len(starts)), [captions.element(target.element(int(at))) for at in starts])
     ticks = range(0, _CACHE_LINE + 1, _SECTOR)
     axes.set_xticks([tick - 0.5 for tick in ticks], map(str, ticks))
     axes.set_xlabel("bytes from the element on the left; a row is one 128-byte cache line")
 
     total = len(moved) * _SECTOR
     is_shared = any(len(sharing) > 1 for sharing in lanes.values())
-    entries: dict[str, object] = {
+    entries = {
         f"used, by this lane{f' or {captions.TIMES} lanes' * is_shared}": BLUE,
         "moved but wasted": _WASTED,
         "not moved": cells.EMPTY,
+        "out of bounds": VERMILION,
     }
-    captions.key(axes, entries | ({"out of bounds": VERMILION} if len(outside) else {}))
+    captions.key(axes, cells.in_use(entries, sheet))
     captions.heading(
-        axes,
+        figure,
         f"A warp {captions.VERBS[request.kind]} {target.name}: {counted(len(moved), 'sector')}, "
         f"{len(used):,} of {total:,} bytes used ({len(used) / total:.0%})",
-        captions.quote(request.location),
+        request.location,
     )
     gaps = " Cache lines that it skips are left out." if (np.diff(starts) > _CACHE_LINE).any() else ""
     footnote(
@@ -93,6 +95,7 @@ def sectors(
         f"{captions.launch_note(trace)} Warp {request.warp} of {captions.block_name(trace, request.block)}."
         f"{gaps}{others}{captions.truncation_note(trace)}",
     )
+    fit(figure, axes, cells.rows_height(len(starts)))
     return figure
 
 

@@ -7,7 +7,7 @@ from matplotlib.colors import to_rgb
 
 from labkit.plots import captions, cells, selection
 from labkit.plots.captions import counted
-from labkit.plots.style import BLUE, Figure, footnote, new_figure
+from labkit.plots.style import BLUE, Figure, fit, footnote, new_figure
 from labkit.vgpu.trace import Request, Trace
 
 
@@ -20,12 +20,12 @@ def turns(trace: Trace, requests: list[Request], block: selection.Block | None, 
     sheet[:, request.lanes] = to_rgb(cells.EMPTY)
     sheet[turn, request.lanes] = to_rgb(BLUE)
 
-    figure = new_figure(height=2.1 + count * (0.28 if count <= 8 else 0.135) + 0.15 * trace.truncated)
+    figure = new_figure()
     axes = figure.subplots()
     cells.paint(axes, sheet)
     cells.rule(axes)
     labels = [
-        f"turn {number}: {captions.shortened(array.element(int(address)), 24)}"
+        f"turn {number}: {captions.element(array.element(int(address)))}"
         for number, address in enumerate(addresses, 1)
     ]
     axes.set_yticks(range(count), labels)
@@ -35,12 +35,11 @@ def turns(trace: Trace, requests: list[Request], block: selection.Block | None, 
     verdict = f"one broadcast to {counted(len(request.lanes), 'lane')}"
     if count > 1:
         verdict = f"{count} addresses take {count} turns"
-    captions.heading(
-        axes, f"A warp reads {array.name} in constant memory: {verdict}", captions.quote(request.location)
-    )
+    captions.heading(figure, f"A warp reads {array.name} in constant memory: {verdict}", request.location)
     footnote(
         figure,
         f"{captions.launch_note(trace)} Warp {request.warp} of {captions.block_name(trace, request.block)}."
         f"{others}{captions.truncation_note(trace)}",
     )
+    fit(figure, axes, cells.rows_height(count))
     return figure

@@ -11,16 +11,27 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_rgb
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from labkit.plots import captions, cells
-from labkit.plots.captions import counted, picture
-from labkit.plots.style import BLUE, COLOUR_MAP, GREY, PURPLE, VERMILION, Figure, footnote, new_figure
+from labkit.plots import cells
+from labkit.plots.captions import counted
+from labkit.plots.style import (
+    BLUE,
+    COLOUR_MAP,
+    GREY,
+    PURPLE,
+    VERMILION,
+    Figure,
+    footnote,
+    new_figure,
+    styled,
+    title,
+)
 
 _MOST_NUMBERS = 256
 _MOST_MARKS = 200  # along an axis: few enough for each to get a pixel
 _NOT_FINITE = "NaN and infinity are pink."
 
 
-@picture
+@styled
 def image(
     *arrays: Any, titles: Sequence[str] | str | None = None, cmap: str = COLOUR_MAP, same_scale: bool = True
 ) -> Figure:
@@ -37,13 +48,15 @@ def image(
     titles = [titles] if isinstance(titles, str) else titles or [""] * len(hosts)
     if len(titles) != len(hosts):
         raise ValueError(f"Give one title for each of the {len(hosts)} arrays, not {len(titles)}.")
-    figure, panels, inches = _side_by_side([host.shape for host in hosts], 0.8)
+    figure, panels, inches = _side_by_side([host.shape for host in hosts], 0.9)
     plain = [host for host in hosts if host.ndim == 2]
     common, drawn = _scale(plain), None
-    for axes, host, title in zip(panels, hosts, titles, strict=True):
-        axes.set_title(title, fontsize=10)
+    for axes, host, name in zip(panels, hosts, titles, strict=True):
+        axes.set_title(name)
         if host.ndim == 3:
-            colours = np.clip(np.nan_to_num(host / (255 if host.max() > 1 else 1)), 0, 1)
+            levels = np.nan_to_num(host.astype(np.float32), posinf=0, neginf=0)
+            is_bytes = host.dtype.kind in "iu" or levels.max() > 1.5
+            colours = np.clip(levels / (255 if is_bytes else 1), 0, 1)
             cells.paint(axes, colours, interpolation="antialiased")
             continue
         drawn = _draw_values(axes, host, common if same_scale else _scale([host]), cmap, inches)
@@ -56,7 +69,7 @@ def image(
     return figure
 
 
-@picture
+@styled
 def difference(got: Any, expected: Any, *, rtol: float = 1e-5, atol: float = 1e-8) -> Figure:
     """Draw where a result differs from the expected array. Integers must be equal; NaN matches NaN."""
     got, expected = np.atleast_1d(_on_host(got), _on_host(expected))
@@ -66,10 +79,10 @@ def difference(got: Any, expected: Any, *, rtol: float = 1e-5, atol: float = 1e-
     with np.errstate(all="ignore"):
         wrong = got != expected if is_exact else ~np.isclose(got, expected, rtol, atol, equal_nan=True)
     first = tuple(int(at) for at in np.unravel_index(wrong.argmax(), wrong.shape))
-    title = f"All {counted(got.size, 'element')} as expected"
+    verdict = f"All {counted(got.size, 'element')} as expected"
     notes = ["Compared exactly." if is_exact else f"Compared with rtol={rtol:g} and atol={atol:g}."]
     if wrong.any():
-        title = f"{wrong.sum():,} of {counted(got.size, 'element')} wrong"
+        verdict = f"{wrong.sum():,} of {counted(got.size, 'element')} wrong"
         notes.insert(0, f"The first is at {list(first)}: got {got[first]!s}, expected {expected[first]!s}.")
     if np.iscomplexobj(got) or np.iscomplexobj(expected):
         got, expected = abs(got), abs(expected)
@@ -82,7 +95,7 @@ def difference(got: Any, expected: Any, *, rtol: float = 1e-5, atol: float = 1e-
     else:
         figure = _difference_across(got, expected, wrong)
         notes += [] if np.isfinite(got).all() and np.isfinite(expected).all() else [_NOT_FINITE]
-    captions.heading(figure.axes[0], title)
+    title(figure, verdict)
     footnote(figure, " ".join(notes))
     return figure
 
@@ -104,7 +117,7 @@ def _side_by_side(shapes: list[tuple[int, ...]], margin: float) -> tuple[Figure,
     """Also returns about how wide a panel is, in inches."""
     aspects = [float(np.clip(shape[0] / shape[1], 0.1, 4)) for shape in shapes]
     inches = min((8.1 / len(shapes)) * 0.8, 3 / max(aspects), 6)
-    width = len(shapes) * inches / 0.8 + 0.9
+    width = len(shapes) * inches / 0.8 + 1
     figure = new_figure(max(width, 4), inches * max(aspects) + margin)
     panels = figure.subplots(1, len(shapes), squeeze=False)[0]
     for axes, aspect in zip(panels, aspects, strict=True):
@@ -151,7 +164,7 @@ def _any_within(wrong: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
 
 
 def _difference_across(got: np.ndarray, expected: np.ndarray, wrong: np.ndarray) -> Figure:
-    figure, (left, middle, right), inches = _side_by_side([got.shape] * 3, 1.45)
+    figure, (left, middle, right), inches = _side_by_side([got.shape] * 3, 1.6)
     # Leftovers in a wrong result can be huge, and would flatten the scale.
     scale = _scale([expected])
     _draw_values(left, got, scale, COLOUR_MAP, inches)
@@ -164,8 +177,8 @@ def _difference_across(got: np.ndarray, expected: np.ndarray, wrong: np.ndarray)
         right.plot(
             *np.nonzero(wrong)[::-1], "o", color=VERMILION, fillstyle="none", markersize=9, clip_on=False
         )
-    for axes, title in zip((left, middle, right), ("got", "expected", "wrong elements"), strict=True):
-        axes.set_title(title, fontsize=10, fontweight="normal")
+    for axes, name in zip((left, middle, right), ("got", "expected", "wrong elements"), strict=True):
+        axes.set_title(name)
         axes.set_xlabel("column")
     left.set_ylabel("row")
     return figure

@@ -11,12 +11,12 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgb
+from matplotlib.colors import ListedColormap, Normalize, to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, MultipleLocator
 
 from labkit.plots import captions, cells, selection
-from labkit.plots.captions import TIMES, counted, picture
+from labkit.plots.captions import TIMES, counted
 from labkit.plots.style import (
     BLUE,
     COLOUR_MAP,
@@ -28,8 +28,11 @@ from labkit.plots.style import (
     VERMILION,
     YELLOW,
     Figure,
+    fit,
     footnote,
     new_figure,
+    styled,
+    title,
 )
 from labkit.plots.touches import Touches, touches_of
 from labkit.vgpu.arrays import Array
@@ -37,16 +40,20 @@ from labkit.vgpu.trace import Request, Trace
 
 By = Literal["block", "warp", "thread"]
 
-# Light, so that the dark cells of faults stand out under any kind of colour blindness.
-_PALETTE = np.array([cells.tint(colour, 0.62) for colour in (BLUE, ORANGE, GREEN, PURPLE, YELLOW, SKY)])
+# These strengths keep the colours apart, and apart from those of faults, under colour blindness.
+_TINTS = {BLUE: 0.8, ORANGE: 0.75, GREEN: 0.8, PURPLE: 0.5, YELLOW: 0.75, SKY: 0.75}
+_PALETTE = np.array([cells.tint(colour, strength) for colour, strength in _TINTS.items()])
+_SHADES = ListedColormap(
+    [cells.tint(colour, 0.7) for colour in colormaps[COLOUR_MAP](np.linspace(0.2, 1, 256))]
+)
 _SEVERAL = "#444444"
-_WIDTH, _HEIGHT, _LARGEST_CELL = 6.6, 4.0, 0.42  # inches
+_WIDTH, _HEIGHT, _LARGEST_CELL = 6.8, 3.6, 0.42  # inches
 _MOST_COLOURS = (360, 600)  # rows and columns: no more than there are pixels
 _MOST_NUMBERS = 320
 _VERBS = {None: "touched", "load": "read", "store": "wrote", "atomic": "atomically updated"}
 
 
-@picture
+@styled
 def threads(
     trace: Trace,
     array: str | None = None,
@@ -80,14 +87,13 @@ def threads(
 
     rows, columns = touches.shape
     width = min(_WIDTH / columns, _LARGEST_CELL)
-    height = min(width, _HEIGHT / rows)
+    # Rows of a folded array are tall enough for their labels.
+    height = min(max(width, 0.26 * touches.is_folded), _HEIGHT / rows)
     if not touches.is_folded and width > height:
         width = max(height, min(width, 1.5 / columns))
     height = max(height, 0.3 / rows)
-    figure = new_figure(height=2.05 + rows * height + 0.15 * trace.truncated)
+    figure = new_figure()
     axes = figure.subplots()
-    axes.set_box_aspect(rows * height / (columns * width))
-    axes.set_anchor("W")
     colours = _paint(axes, touches, owners)
     if min(width, height) > 0.07:
         cells.rule(axes)
@@ -101,11 +107,12 @@ def threads(
         captions.block_name(trace, requests[0].block) * (block is not None),
         f"line {line}" * (line is not None),
     ]
-    title = f"Which {by} {_VERBS[kind]} each element of {touches.name}"
-    title += " in shared memory" * (target.space == "shared")
-    captions.heading(axes, title + (f": {', '.join(filter(None, where))}" if any(where) else ""))
+    text = f"Which {by} {_VERBS[kind]} each element of {touches.name}"
+    text += " in shared memory" * (target.space == "shared")
+    title(figure, text + (f": {', '.join(filter(None, where))}" if any(where) else ""))
     notes = [captions.launch_note(trace), " ", owners.note, "\n", _summary(trace, touches, target)]
     footnote(figure, "".join(notes) + captions.truncation_note(trace))
+    fit(figure, axes, rows * height, columns * width)
     return figure
 
 
@@ -156,7 +163,9 @@ class _Owners:
             return "Warps are numbered within their block."
         axes = captions.dimensions(self.trace.grid) if self.by == "block" else self._thread_axes
         within = "the block" if self.by == "thread" and self.within_block else "the grid"
-        return f"A {self.by}'s label is its {','.join('xyz'[:axes])} in {within}."
+        return f"A {self.by}'s label is its {','.join('xyz'[:axes])} in {within}." * (
+            axes > 1 or self.by == "thread"
+        )
 
     def slots(self, owners: np.ndarray) -> np.ndarray:
         """Places in the palette, such that neighbours differ."""
@@ -171,11 +180,11 @@ class _Owners:
     def scale(self, owners: np.ndarray) -> ScalarMappable:
         """Threads are too many for a palette."""
         highest = max(int(owners.max(initial=0)), 1)
-        return ScalarMappable(Normalize(0, highest), colormaps[COLOUR_MAP])
+        return ScalarMappable(Normalize(0, highest), _SHADES)
 
     def colours(self, owners: np.ndarray) -> np.ndarray:
         if self.by == "thread":
-            return 1 - 0.7 * (1 - self.scale(owners).to_rgba(owners)[:, :3])
+            return self.scale(owners).to_rgba(owners)[:, :3]
         return _PALETTE[self.slots(owners)]
 
 
@@ -243,11 +252,10 @@ def _label_axes(axes: Axes, touches: Touches) -> None:
     elif rows == 1:
         axes.set(xlabel="index", yticks=[])
     else:
-        axes.set(
-            xlabel=f"index, counted on from the row's first ({columns:,} to a row)", ylabel="first index"
-        )
+        axes.set_xlabel(f"elements from the one on the left, {columns:,} to a row")
+        name = captions.shortened(touches.name, 10)
         axes.xaxis.set_major_locator(MultipleLocator(max(columns // 8, 1)))
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda row, _: f"{round(row) * columns:,}"))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda row, _: f"{name}[{round(row) * columns}]"))
 
 
 def _explain_colours(axes: Axes, touches: Touches, owners: _Owners, is_partial: bool) -> None:
@@ -256,12 +264,12 @@ def _explain_colours(axes: Axes, touches: Touches, owners: _Owners, is_partial: 
     present = np.unique(touches.owner[sole])
     if owners.by == "thread":
         if len(present) and not axes.texts:
-            scale = owners.scale(touches.owner)
-            scale.set_cmap(
-                scale.get_cmap().from_list("", 1 - 0.7 * (1 - scale.get_cmap()(range(256))[:, :3]))
-            )
             bar = axes.inset_axes((1.02, 0, 0.025, 1))
-            axes.figure.colorbar(scale, bar, label="thread", ticks=MaxNLocator(4, integer=True))
+            ticks = MaxNLocator(4, integer=True)
+            axes.figure.colorbar(
+                owners.scale(touches.owner), bar, label="thread", ticks=ticks, format="{x:,.0f}"
+            )
+            bar.tick_params(labelsize=8)
     elif len(set(owners.slots(present))) == len(present) == len(set(map(owners.label, present))):
         for owner, colour in zip(present, owners.colours(present), strict=True):
             entries[f"{owners.by} {owners.label(owner)}"] = colour
@@ -286,10 +294,11 @@ def _explain_colours(axes: Axes, touches: Touches, owners: _Owners, is_partial: 
 
 def _summary(trace: Trace, touches: Touches, array: Array) -> str:
     several = int(((touches.threads > 1) & ~touches.is_outside).sum())
-    text = (
-        f"Of {counted(touches.size, 'element')}, {touches.size - touches.untouched:,} touched, "
-        f"{several:,} of them by several threads."
-    )
+    touched = f"{touches.size - touches.untouched:,} of {counted(touches.size, 'element')}"
+    text = f"Touched{' in the part kept' * trace.truncated}: {touched}"
+    text += f", {several:,} of them by several threads." if several else ", each by one thread."
+    if any(length > most for length, most in zip(touches.shape, _MOST_COLOURS, strict=True)):
+        text += " Elements share pixels, and faults are drawn on top."
     if outside := int(touches.is_outside.sum()) + touches.far_outside:
         text += f" Out of bounds: {counted(outside, 'place')}"
         text += f", {touches.far_outside:,} of them too far away to draw." if touches.far_outside else "."

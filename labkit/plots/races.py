@@ -5,15 +5,15 @@ from __future__ import annotations
 from matplotlib.axes import Axes
 
 from labkit.plots import captions, cells, selection
-from labkit.plots.captions import VERBS, counted, picture
-from labkit.plots.style import BLUE, GREY, INK, ORANGE, Figure, footnote, new_figure
+from labkit.plots.captions import VERBS, counted
+from labkit.plots.style import BLUE, GREY, INK, ORANGE, Figure, footnote, new_figure, styled, title
 from labkit.vgpu.findings import Access
 from labkit.vgpu.trace import Trace
 
 _COLOURS = (BLUE, ORANGE)
 
 
-@picture
+@styled
 def race(trace: Trace, number: int = 0) -> Figure:
     """Draw the two accesses of a race. `number` chooses among the trace's races, from 0."""
     selection.require_trace(trace)
@@ -25,19 +25,19 @@ def race(trace: Trace, number: int = 0) -> Figure:
     finding = races[number]
     first, second = finding.accesses
 
-    figure = new_figure(height=3.9)
+    figure = new_figure(height=3.8)
     panels = figure.subplot_mosaic("AA;BC", height_ratios=(1, 1.15))
     for side, access in enumerate(finding.accesses):
         text = (
             f"{'AB'[side]}: thread {captions.coordinate(access.thread, trace.block)}, in warp "
             f"{_warp(trace, access)} of block {captions.coordinate(access.block, trace.grid)}, "
-            f"{VERBS[access.kind]} {access.element}"
+            f"{VERBS[access.kind]} {captions.element(access.element, 24)}"
         )
         top = 0.98 - side / 2
         panels["A"].axhspan(top - 0.45, top, color=cells.tint(_COLOURS[side], 0.18), linewidth=0)
         panels["A"].axhspan(top - 0.45, top, xmax=0.008, color=_COLOURS[side], linewidth=0)
-        panels["A"].text(0.02, top - 0.13, captions.shortened(text, 95), va="center")
-        panels["A"].text(0.02, top - 0.33, captions.quote(access.location, 100), captions.CODE, va="center")
+        panels["A"].text(0.02, top - 0.13, captions.shortened(text, 92), va="center")
+        panels["A"].text(0.02, top - 0.33, captions.quote(access.location, 98), captions.CODE, va="center")
     panels["A"].set(xlim=(0, 1), ylim=(0, 1))
     panels["A"].set_axis_off()
     _draw_order(panels["B"], finding.accesses, 0)
@@ -45,7 +45,8 @@ def race(trace: Trace, number: int = 0) -> Figure:
 
     who = "lanes of a warp" if _warp(trace, first) == _warp(trace, second) else "warps"
     who = who if first.block == second.block else "blocks"
-    captions.heading(panels["A"], f"A race on {first.element}: nothing says which of two {who} goes first")
+    element = captions.element(first.element, 24)
+    title(figure, f"A race on {element}: nothing says which of two {who} goes first")
     more = f" The trace has {counted(len(races), 'race')}; this is number {number}." * (len(races) > 1)
     footnote(figure, f"{captions.launch_note(trace)} It happens {counted(finding.count, 'time')}.{more}")
     return figure
@@ -79,4 +80,4 @@ def _draw_order(axes: Axes, accesses: tuple[Access, ...], early: int) -> None:
         outcome = f"{after} updates {before}'s value"
     else:
         outcome = f"{before}'s value is lost"
-    axes.set_title(f"If {before} goes first, {outcome}", fontsize=10, fontweight="normal")
+    axes.set_title(f"If {before} goes first, {outcome}")

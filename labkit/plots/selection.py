@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from labkit.plots.captions import VERBS
@@ -19,6 +19,11 @@ Block = int | Sequence[int]
 
 class NoSuchAccess(ValueError):
     """The trace holds nothing that fits."""
+
+    def __init__(self, message: str, choices: Mapping[str, Sequence[Any]] | None = None) -> None:
+        super().__init__(message)
+        #: If one argument is to blame: its name, and the values that would do.
+        self.choices = choices or {}
 
 
 def require_trace(trace: Any) -> None:
@@ -107,8 +112,8 @@ def costliest(
     costs = [request.cost for request in site]
     if len(site) == 1:
         return chosen, ""
-    spread = "the same" if min(costs) == max(costs) else f"{min(costs)} to {max(costs)}"
-    return chosen, f"\nThis is one of {len(site):,} such requests on this line, which each take {spread}."
+    spread = "all cost the same" if min(costs) == max(costs) else f"cost from {min(costs)} to {max(costs)}"
+    return chosen, f"\nIt is one of {len(site):,} such requests on this line, which {spread}."
 
 
 def _narrow(
@@ -119,17 +124,16 @@ def _narrow(
     if found := [request for request in requests if value_of(request) == wanted]:
         return found
     arrays = ", ".join(dict.fromkeys(array_of(request).name for request in requests))
-    there = _some(map(value_of, requests))
-    raise _missing(
-        trace, f"There is no such access to {arrays} with {name}={wanted!r}. Choose from: {there}."
-    )
+    there = sorted(set(map(value_of, requests)))
+    message = f"There is no such access to {arrays} with {name}={wanted!r}. Choose from: {_some(there)}."
+    raise _missing(trace, message, {name: there})
 
 
-def _some(values: Iterable[Any], most: int = 12) -> str:
-    words = [repr(value) for value in sorted(set(values))]
+def _some(values: Sequence[Any], most: int = 12) -> str:
+    words = [repr(value) for value in values]
     return ", ".join(words if len(words) <= most else [*words[: most - 1], "…", words[-1]])
 
 
-def _missing(trace: Trace, message: str) -> NoSuchAccess:
+def _missing(trace: Trace, message: str, choices: Mapping[str, Sequence[Any]] | None = None) -> NoSuchAccess:
     advice = " The trace is truncated, so try a smaller launch too." if trace.truncated else ""
-    return NoSuchAccess(message + advice)
+    return NoSuchAccess(message + advice, choices)

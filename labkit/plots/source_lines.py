@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from labkit.plots import captions, selection
-from labkit.plots.captions import picture
-from labkit.plots.style import BLUE, PALE, Figure, footnote, new_figure
+from labkit.plots.style import BLUE, PALE, Figure, footnote, new_figure, styled, title
 from labkit.vgpu.trace import Trace
 
 _KINDS = ("load", "store", "atomic")
@@ -19,7 +18,7 @@ _OVERVIEW = {
 }
 
 
-@picture
+@styled
 def lines(trace: Trace, counter: str | None = None) -> Figure:
     """Draw a bar for each source line that ran: of one counter, or by default of the main costs."""
     selection.require_trace(trace)
@@ -29,36 +28,36 @@ def lines(trace: Trace, counter: str | None = None) -> Figure:
         raise selection.NoSuchAccess(f"No line of {trace.kernel} ran.")
     recipes = {counter: [counter]} if counter else _OVERVIEW
     columns = {
-        title: {line: sum(counts[name] for name in names) for line, counts in trace.lines.items()}
-        for title, names in recipes.items()
+        label: {line: sum(counts[name] for name in names) for line, counts in trace.lines.items()}
+        for label, names in recipes.items()
     }
-    columns = {title: values for title, values in columns.items() if counter or any(values.values())}
-    totals = {title: sum(values.values()) for title, values in columns.items()}
+    columns = {label: values for label, values in columns.items() if counter or any(values.values())}
+    totals = {label: sum(values.values()) for label, values in columns.items()}
     by_share = sorted(
-        trace.lines, key=lambda line: -max(columns[title][line] / max(totals[title], 1) for title in columns)
+        trace.lines, key=lambda line: -max(columns[label][line] / max(totals[label], 1) for label in columns)
     )
-    shown = sorted(by_share[:_MOST_LINES])
+    shown = captions.with_context(trace, by_share[:_MOST_LINES], _MOST_LINES)
 
     labels = captions.listing(shown, 64 if len(columns) <= 3 else 50)
-    figure = new_figure(9, 1.35 + 0.2 * len(shown))
+    figure = new_figure(9, 1.55 + 0.2 * len(shown))
     panels = figure.subplots(1, len(columns), sharey=True, squeeze=False)[0]
-    for axes, (title, by_line) in zip(panels, columns.items(), strict=True):
-        values = [by_line[line] for line in shown]
+    for axes, (label, by_line) in zip(panels, columns.items(), strict=True):
+        values = [by_line.get(line, 0) for line in shown]
         for row in range(0, len(shown), 2):
             axes.axhspan(row - 0.5, row + 0.5, color=PALE, alpha=0.45, linewidth=0)
         bars = axes.barh(range(len(shown)), values, 0.7, color=BLUE)
         numbers = [f"{value:,}" if value else "" for value in values]
-        for label in axes.bar_label(bars, numbers, padding=2, fontsize=8):
-            label.set_in_layout(False)
-        inches = (8.6 - 0.072 * len(labels[0])) / len(columns) - 0.1
+        for number in axes.bar_label(bars, numbers, padding=2, fontsize=8):
+            number.set_in_layout(False)
+        inches = (8.7 - 0.072 * len(labels[0])) / len(columns) - 0.25
         room = min(0.8, (0.07 * max(map(len, numbers)) + 0.06) / inches)
         axes.set(xlim=(0, max(*values, 1) / (1 - room)), xticks=[])
-        axes.set_title(f"{title}\n{totals[title]:,} in all", fontsize=9, fontweight="normal")
+        axes.set_title(f"{label}\n{totals[label]:,} in all", fontsize=9)
         axes.spines["bottom"].set_visible(False)
         axes.tick_params(length=0)
     panels[0].set_yticks(range(len(shown)), labels, fontdict=captions.CODE)
     panels[0].set_ylim(len(shown) - 0.5, -0.5)
-    captions.heading(panels[0], f"What each line of {trace.kernel} costs")
-    cut = f" Only the {len(shown)} costliest lines are listed." * (len(shown) < len(by_share))
+    title(figure, f"What each line of {captions.shortened(trace.kernel, 40)} costs")
+    cut = f" Only the {len(shown)} costliest lines are listed." * (len(by_share) > _MOST_LINES)
     footnote(figure, f"{captions.launch_note(trace)} Counts are for the whole launch.{cut}")
     return figure

@@ -8,8 +8,10 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 from labkit.plots import captions, selection
-from labkit.plots.style import Figure, new_figure
+from labkit.plots.style import Figure, new_figure, styled
 from labkit.vgpu.trace import Trace
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
 class Slider:
@@ -20,12 +22,13 @@ class Slider:
         self._first, self.figure = self._first_frame()
 
     def _first_frame(self) -> tuple[int, Figure]:
-        for value in range(self._count - 1):
-            try:
-                return value, self._draw(value)
-            except selection.NoSuchAccess:
-                continue
-        return self._count - 1, self._draw(self._count - 1)
+        try:
+            return 0, self._draw(0)
+        except selection.NoSuchAccess as error:
+            if self._over not in error.choices:
+                raise
+            first = error.choices[self._over][0]
+        return first, self._draw(first)
 
     def _frame(self, value: int) -> Figure:
         try:
@@ -43,7 +46,8 @@ class Slider:
         control = ipywidgets.IntSlider(
             self._first, 0, self._count - 1, description=self._over, continuous_update=False
         )
-        display(control._repr_mimebundle_() | {"text/plain": repr(self)}, raw=True)
+        # With no text form, the control simply vanishes where widgets cannot run, and nbval ignores it.
+        display({_WIDGET: control._repr_mimebundle_()[_WIDGET]}, raw=True)
         # The figure is an ordinary output, not part of the widget, so a saved notebook keeps it.
         handle = display(self.figure, display_id=True)
         control.observe(lambda change: handle.update(self._frame(change["new"])), "value")
@@ -76,10 +80,12 @@ def slider(
     if over == "warp" and "block" in parameters:
         options.setdefault("block", blocks[0])
     count = selection.warps_per_block(trace) if over == "warp" else math.prod(trace.grid)
+    if over == "block" and trace.truncated:
+        count = blocks[-1] + 1
     return Slider(lambda value: draw(trace, *args, **options, **{over: value}), over, count)
 
 
-@captions.picture
+@styled
 def _notice(text: str, like: Figure) -> Figure:
     figure = new_figure(*like.get_size_inches())
     figure.text(0.5, 0.5, text, ha="center", va="center", wrap=True)

@@ -11,8 +11,19 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter
 
 from labkit.plots import captions, cells
-from labkit.plots.captions import picture
-from labkit.plots.style import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, YELLOW, Figure, footnote, new_figure
+from labkit.plots.style import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    SKY,
+    YELLOW,
+    Figure,
+    footnote,
+    new_figure,
+    styled,
+)
 from labkit.timing.units import duration
 
 if TYPE_CHECKING:
@@ -33,7 +44,7 @@ _HOST = -1
 _HATCH = "///"
 
 
-@picture
+@styled
 def timeline(*gpus: VirtualGpu, titles: Sequence[str] | None = None) -> Figure:
     """Draw the modelled times of what ran in `with labkit.virtual() as gpu`. Several share one scale."""
     if not gpus or not all(hasattr(gpu, "log") and hasattr(gpu, "board") for gpu in gpus):
@@ -49,19 +60,21 @@ def timeline(*gpus: VirtualGpu, titles: Sequence[str] | None = None) -> Figure:
     longest = max(spans) or 1e-6
     heights = [min(0.34 * len(own), 5) for own in rows]
 
-    figure = new_figure(height=1.55 + sum(heights) + 0.35 * len(gpus))
+    figure = new_figure(height=1.75 + sum(heights) + 0.35 * len(gpus))
     panels = figure.subplots(len(gpus), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for index, (axes, gpu) in enumerate(zip(panels, gpus, strict=True)):
         _draw_log(axes, gpu.log, rows[index], longest)
         name = f"{titles[index]}: " if titles else ""
-        axes.set_title(f"{name}{duration(spans[index])}, modelled for {gpu.board.title}")
+        axes.set_title(
+            f"{name}{duration(spans[index])}, modelled for {gpu.board.title}", fontsize=11, fontweight="bold"
+        )
     panels[-1].set(xlim=(-0.005 * longest, 1.01 * longest), xlabel="modelled time")
     panels[-1].xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: duration(max(seconds, 0))))
     log = [operation for gpu in gpus for operation in gpu.log]
     present = set(map(_category, log))
     pageable = Patch(facecolor=GREY, edgecolor="white", hatch=_HATCH, label="pageable host memory")
     extra = [pageable] if any(operation.memory == "pageable" for operation in log) else []
-    captions.key(panels[-1], {name: colour for name, colour in _COLOURS.items() if name in present}, extra, 5)
+    captions.key(panels[-1], {name: colour for name, colour in _COLOURS.items() if name in present}, extra)
     footnote(figure, "These times come from a model of the board, not from a measurement.")
     return figure
 

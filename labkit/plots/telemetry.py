@@ -46,7 +46,7 @@ def sensors_over_time(readings: Iterable[Reading], alarm: Alarm | None = None) -
     sources = ", ".join(dict.fromkeys(reading.source or "not stated" for reading in readings))
     sensors = ", ".join(dict.fromkeys(reading.sensor for reading in readings if reading.sensor))
     origin = f"Source: {sources}." + (f" Temperature zone: {sensors}." if sensors else "")
-    footnote(figure, origin.replace("$", r"\$"))  # a log's text is not mathematics
+    footnote(figure, origin)
     return figure
 
 

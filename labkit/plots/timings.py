@@ -10,11 +10,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
-from labkit.plots.style import COLOURS, GREY, MARKERS, Figure, footnote, new_figure, styled
+from labkit.plots.cells import tint
+from labkit.plots.style import COLOURS, GREY, MARKERS, Figure, footnote, new_figure, styled, title
 from labkit.timing.times import Measurement, Size, Timings, last_shared_size
 from labkit.timing.units import duration, rate, size_text
 
 _DASHES: Any = ("-", "--", ":", "-.")
+_RAISED = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _CLOCKS = {
     "gpu": "GPU time from a cold cache, without launch cost",
     "wall": "wall time, with launch cost",
@@ -34,7 +36,7 @@ def ladder(*timings: Timings, size: Size | None = None) -> Figure:
     size = last_shared_size(*timings) if size is None else size
     groups = [_at_size(table, size) for table in timings]
     cases, baseline = _cases(timings), groups[0][0]
-    figure = new_figure(height=1.6 + len(cases) * (0.1 + 0.27 * len(timings)))
+    figure = new_figure(height=1.75 + len(cases) * (0.1 + 0.27 * len(timings)))
     axes = figure.subplots()
     thickness = 0.78 / len(timings)
     for index, (table, rows) in enumerate(zip(timings, groups, strict=True)):
@@ -47,17 +49,18 @@ def ladder(*timings: Timings, size: Size | None = None) -> Figure:
             label=str(table.origins[0]),
         )
         for bar, m in zip(bars, rows, strict=True):
-            bar.set_alpha(0.4 if m.reference else 1)
+            if m.reference:
+                bar.set_facecolor(tint(bar.get_facecolor(), 0.4))
         axes.bar_label(bars, [_bar_text(m, table) for m in rows], padding=4, fontsize=9)
     axes.set_yticks(range(len(cases)), cases)
     axes.invert_yaxis()
     axes.set_xlim(0, 1.38 * max(baseline.time / m.time for rows in groups for m in rows))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}\N{MULTIPLICATION SIGN}"))
     axes.set_xlabel("speed, relative to the top bar (longer is faster)")
-    axes.set_title(f"{timings[0].title} ({timings[0].size_label}: {size_text(size)})", wrap=True)
+    title(figure, f"{timings[0].title} ({timings[0].size_label}: {size_text(size)})")
     axes.grid(axis="x")
     if len(timings) > 1:
-        figure.legend(loc="outside upper left", ncols=2)
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     _state_origins(figure, timings)
     return figure
 
@@ -92,7 +95,8 @@ def time_against_size(*timings: Timings, y: Literal["time", "bandwidth", "flops"
     else:
         axes.set_ylim(0, 1.08 * max(plotted))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda v, _: rate(v, unit) if amount else duration(v)))
-    axes.set(xlabel=timings[0].size_label, ylabel=label, title=timings[0].title)
+    axes.set(xlabel=timings[0].size_label, ylabel=label)
+    title(figure, timings[0].title)
     axes.grid()
     _legend(axes, timings, [Line2D([], [], label=case, **_look(i)) for i, case in enumerate(cases)])
     _state_origins(figure, timings)
@@ -136,11 +140,12 @@ def roofline(*timings: Timings, size: Size | None = None) -> Figure:
             label=f"roof: {rate(bandwidth, 'B')}, {rate(peak, 'FLOP')}{whose}",
         )
     axes.set(xscale="log", yscale="log", xlim=(left, right))
-    axes.set_title("Roofline" if several_jobs else f"Roofline: {timings[0].title}")
+    title(figure, "Roofline" if several_jobs else f"Roofline: {timings[0].title}")
     axes.set_xlabel("arithmetic intensity (FLOP per byte that must move)")
     axes.set_ylabel("float32 arithmetic rate")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: rate(value, "FLOP")))
+    axes.xaxis.set_minor_formatter(NullFormatter())
     axes.yaxis.set_minor_formatter(NullFormatter())
     axes.grid()
     _legend(axes, [], handles)
@@ -190,8 +195,15 @@ def _scale_sizes(axes: Axes, timings: Sequence[Timings]) -> None:
     if sizes[0] > 0 and sizes[-1] >= 16 * sizes[0]:
         axes.set_xscale("log")
         axes.xaxis.set_minor_locator(NullLocator())
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: _size_tick(value)))
     if len(sizes) <= 12 and sizes[-1] < 100_000:
         axes.set_xticks(sizes, [size_text(size) for size in sizes])
+
+
+def _size_tick(value: float) -> str:
+    """Large powers of ten are written as such, to keep them apart."""
+    power = round(np.log10(value)) if value >= 1000 else 0
+    return f"10{str(power).translate(_RAISED)}" if power and value == 10**power else f"{value:,.10g}"
 
 
 def _legend(axes: Axes, timings: Sequence[Timings], handles: list[Line2D]) -> None:

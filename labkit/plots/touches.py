@@ -64,7 +64,7 @@ def touches_of(
     planes = math.prod(shape[:-2])
     if not 0 <= plane < planes:
         raise ValueError(f"{name} has shape {shape}, so plane must be from 0 to {planes - 1}, not {plane}.")
-    far = np.zeros(len(index), bool)
+    far: np.ndarray = np.zeros(len(index), bool)
     if len(shape) > 2:
         leading = np.unravel_index(plane, shape[:-2])
         far = ((index[:, :-2] < 0) | (index[:, :-2] >= shape[:-2])).any(axis=1)
@@ -81,7 +81,9 @@ def touches_of(
     far |= ((index < -margin) | (index >= shape + margin)).any(axis=1)
     index, thread = index[~far], thread[~far]
     top, left = index.min(axis=0, initial=0).tolist()
-    bottom, right = np.maximum(index.max(axis=0, initial=0) + 1, shape).tolist()
+    # Nothing is known of the rows that a truncated trace never reached.
+    least = (1, shape[1]) if trace.truncated else shape
+    bottom, right = np.maximum(index.max(axis=0, initial=0) + 1, least).tolist()
 
     place = (index[:, 0] - top) * (right - left) + index[:, 1] - left
     order = np.lexsort((thread, place))
