@@ -21,3 +21,21 @@ def gpu():
 
     with labkit.virtual("h200", quiet=True) as virtual_gpu:
         yield virtual_gpu
+
+
+@pytest.fixture
+def run_c(gpu):
+    """Launches `k(PARAMETERS) { BODY }` on `gpu`. NumPy arrays go to the device, and get the results."""
+    import cupy as cp
+    import numpy as np
+
+    def run(parameters, body, grid, block, *args, before="", shared=0, **options):
+        code = f'{before}\nextern "C" __global__ void k({parameters}) {{\n{body}\n}}'
+        values = [cp.asarray(value) if isinstance(value, np.ndarray) else value for value in args]
+        cp.RawKernel(code, "k", **options)((grid,), (block,), tuple(values), shared_mem=shared)
+        for value, result in zip(args, values, strict=True):
+            if isinstance(value, np.ndarray):
+                value[...] = result.get()
+        return gpu.traces[-1]
+
+    return run

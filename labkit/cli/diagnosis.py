@@ -55,7 +55,9 @@ class Machine:
     @classmethod
     def here(cls) -> Machine:
         names = (*_CORE, *_CUPY_BUILDS, *_WHEELS["cu12"], *_WHEELS["cu13"])
-        versions = {name: found.version for name in names for found in metadata.distributions(name=name)}
+        # Of several copies on the path, Python imports the first.
+        copies = {name: list(metadata.distributions(name=name)) for name in names}
+        versions = {name: found[0].version for name, found in copies.items() if found}
         return cls(platform.system(), driver.probe(), jetson.detect(), versions, os.environ)
 
     @property

@@ -41,6 +41,9 @@ _NUMBA_CURES = [
     (r"Unknown attribute '(\w+)' of type Module\(<module '([\w.]+)'",
      "`{1}` has no `{0}` that a kernel can use.",
      "Check the spelling (threadIdx, blockIdx, blockDim, gridDim); for arithmetic, use the math module."),
+    (r"module '([\w.]+)' has no attribute '(\w+)'",
+     "`{0}` has no `{1}`.",
+     "Check the spelling and the capitals, as in threadIdx, blockIdx, blockDim, gridDim and syncthreads."),
     (r"Use of unsupported NumPy function '([\w.]+)'",
      "A kernel cannot call `{0}`.",
      "Use the math module on single numbers, and loop over the elements yourself."),
@@ -78,12 +81,11 @@ _C_CURES = [
 _NOISE = re.compile(r"Failed in |^\s*$|^During:|^File |^\s*>>>|^There are \d+ candidate")
 
 
-def from_numba(error: Exception, kernel: str, fallback: Location) -> Finding:
+def from_numba(error: Exception, kernel: str, places: list[tuple[str, int]], fallback: Location) -> Finding:
+    """`places` are the files and lines that the compiler was working on, innermost first."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    places = [(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', text)]
+    places = [(file, int(line)) for file, line in re.findall(r'File "([^"]+)", line (\d+)', text)] + places
     places += [(file, int(line)) for file, line in re.findall(r" at (\S[^\n]*?) \((\d+)\)", text)]
-    if (where := getattr(error, "loc", None)) and getattr(where, "filename", None) and where.line:
-        places.append((where.filename, where.line))
     own = [
         (_as_compiled(file, fallback), line) for file, line in places if not sources.is_numba_internal(file)
     ]

@@ -51,7 +51,7 @@ def _checked(result: tuple[Any, ...]) -> Any:
 
 
 def _text(program: Any, size_of: Any, fetch: Any) -> str:
-    buffer = b" " * _checked(size_of(program))
+    buffer = bytearray(_checked(size_of(program)))
     _checked(fetch(program, buffer))
     return buffer.decode(errors="replace").rstrip("\0")
 
@@ -79,7 +79,11 @@ def compile_cuda(
 
 
 def count_registers(
-    target: Target, ptx: Sequence[str], ltoir: Sequence[bytes] = (), limit: int | None = None
+    target: Target,
+    ptx: Sequence[str],
+    ltoir: Sequence[bytes] = (),
+    limit: int | None = None,
+    libraries: Sequence[str] = (),
 ) -> dict[str, int]:
     """Assemble the code, and return the registers a thread of each kernel."""
     options = ["-arch=sm_{}{}".format(*target), "-Xptxas=-v", "-verbose", "-no-cache"]
@@ -89,7 +93,9 @@ def count_registers(
         inputs = [(nvjitlink.InputType.PTX, text.encode() + b"\0") for text in ptx]
         for kind, data in inputs + [(nvjitlink.InputType.LTOIR, data) for data in ltoir]:
             nvjitlink.add_data(linker, kind, data, len(data), "kernel")
-        # Functions that the driver provides are missing, but the assembler has had its say by then.
+        for path in libraries:
+            nvjitlink.add_file(linker, nvjitlink.InputType.LIBRARY, path)
+        # The log says why better than the exception does.
         with contextlib.suppress(nvjitlink.nvJitLinkError):
             nvjitlink.complete(linker)
         log = bytearray(nvjitlink.get_info_log_size(linker))

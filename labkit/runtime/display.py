@@ -72,8 +72,9 @@ def finding_html(finding: Finding) -> str:
         for line in _quoted(finding)
     )
     return (
-        f'<div class="tex2jax_ignore" style="margin:4px 0;padding:6px 10px;border-left:4px solid rgb({colour});'
-        f'background:rgba({colour},.07)"><b>{html.escape(_heading(finding))}</b>{lines}'
+        f'<div class="tex2jax_ignore" style="margin:4px 0;padding:6px 10px;'
+        f'border-left:4px solid rgb({colour});background:rgba({colour},.07)">'
+        f"<b>{html.escape(_heading(finding))}</b>{lines}"
         f"<div>{_prose(finding.message)}</div><div><b>Fix:</b> {_prose(finding.fix)}</div></div>"
     )
 
@@ -117,7 +118,8 @@ def _shape(shape: tuple[int, ...]) -> str:
 def _title(trace: Trace) -> str:
     blocks = "block" if math.prod(trace.grid) == 1 else "blocks"
     threads = "thread" if math.prod(trace.block) == 1 else "threads"
-    return f"{trace.kernel}: {_shape(trace.grid)} {blocks} of {_shape(trace.block)} {threads}, on a virtual {trace.board.title}"
+    launch = f"{_shape(trace.grid)} {blocks} of {_shape(trace.block)} {threads}"
+    return f"{trace.kernel}: {launch}, on a virtual {trace.board.title}"
 
 
 def _table(trace: Trace) -> tuple[list[str], list[tuple[Location, list[int]]]]:
@@ -145,7 +147,8 @@ def trace_html(trace: Trace) -> str:
         f"<th>{name}</th>" for name in headings
     )
     body = "".join(
-        f'<tr><td>{line.line}</td><td style="text-align:left"><code style="background:none">{html.escape(line.text.strip())}</code></td>'
+        f'<tr><td>{line.line}</td><td style="text-align:left">'
+        f'<code style="background:none">{html.escape(line.text.strip())}</code></td>'
         + "".join(f"<td>{f'{count:,}' if count else ''}</td>" for count in counts)
         + "</tr>"
         for line, counts in rows

@@ -69,12 +69,11 @@ def _admit(request: LaunchRequest) -> None:
     if refusal:
         message = refusal.message
         if refusal.limit == "registers" and kernel.target != board.compute_capability:
-            message += " The count is for compute capability {}.{}, the nearest that this compiler builds for.".format(
-                *kernel.target
-            )
+            target = "compute capability {}.{}".format(*kernel.target)
+            message += f" The count is for {target}, the nearest that this compiler builds for."
         raise refuse(refusal.limit, message, refusal.fix)
-    if kernel.program.max_threads and threads > kernel.program.max_threads:
-        message = f"The block has {threads:,} threads, and the kernel's launch bounds allow {kernel.program.max_threads:,}."
+    if (bound := kernel.program.max_threads) and threads > bound:
+        message = f"The block has {threads:,} threads, and the kernel's launch bounds allow {bound:,}."
         raise refuse("block", message, "Use a smaller block, or raise the bounds.")
     if request.cooperative and request.block_count > resident_limit(request):
         message = (
@@ -82,6 +81,6 @@ def _admit(request: LaunchRequest) -> None:
             f"and the {board.title} holds {resident_limit(request):,}."
         )
         raise refuse("cooperative", message, "Launch fewer blocks, with a grid-stride loop.")
-    if threads * request.block_count > MOST_THREADS:
-        message = f"The launch has {threads * request.block_count:,} threads, and the virtual GPU runs at most {MOST_THREADS:,}."
+    if (total := threads * request.block_count) > MOST_THREADS:
+        message = f"The launch has {total:,} threads, and the virtual GPU runs at most {MOST_THREADS:,}."
         raise refuse("size", message, "Use a smaller input, or a real GPU.", "unsupported")

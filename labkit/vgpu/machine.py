@@ -41,6 +41,7 @@ _LONGEST_WAVE = 256
 #: Blocks that take turns in a kernel with a plain `+=`, so that they lose each other's updates.
 _OVERLAPPING_BLOCKS = 4
 _MOST_FAULTS = 256
+_CACHE_LINE = 64
 #: A real GPU's printf buffer has the same size.
 OUTPUT_LIMIT = 2**20
 
@@ -73,7 +74,15 @@ def _working_memory() -> int:
 
 
 def _address(array: np.ndarray) -> int:
-    return array.__array_interface__["data"][0]
+    return array.ctypes.data
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line, since the engine moves whole rows with vector instructions."""
+    room = np.empty(array.nbytes + _CACHE_LINE, np.uint8)
+    copy = room[-_address(room) % _CACHE_LINE :][: array.nbytes].view(array.dtype)
+    copy[:] = array
+    return copy
 
 
 class Machine:
@@ -131,7 +140,7 @@ class Machine:
         for number, array in enumerate(program.shared_arrays):
             size = request.dynamic_shared_bytes if array.size is None else array.size
             shared.append(_region(Space.SHARED, number, SHARED_WINDOW + array.address, size, 0, watched=1))
-        scratch = np.zeros(records.SCRATCH_BYTES, np.uint8)
+        scratch = _aligned(np.zeros(records.SCRATCH_BYTES, np.uint8))
         stack = _region(Space.LOCAL, 0, LOCAL_WINDOW + STACK_START, program.stack_bytes, 0)
         scratch[records.STACK_REGION :][: REGION.itemsize].view(REGION)[0] = stack
         on_host = np.array([item.number for item in self.memory.host_allocations], np.int64)
@@ -163,7 +172,7 @@ class Machine:
     def _program_fields(self) -> dict[str, int]:
         program = self.program
         values = [item if isinstance(item, int) else as_word(self._value(item)) for item in program.constants]
-        constants = np.repeat(np.array(values[::-1], np.int64), WARP_SIZE)
+        constants = _aligned(np.repeat(np.array(values[::-1], np.int64), WARP_SIZE))
         return {
             "code": _address(program.code),
             "code_length": len(program.code),

@@ -1,4 +1,5 @@
 import itertools
+import json
 import shutil
 import subprocess
 import sysconfig
@@ -81,3 +82,21 @@ def test_every_board_agrees_with_nvidias_calculator(tmp_path):
             ours.append(boards.occupancy(board, *launch).blocks_per_multiprocessor)
     theirs = subprocess.check_output([tmp_path / "calculator"], input="\n".join(questions), text=True)
     assert ours == list(map(int, theirs.split()))
+
+
+def test_the_h200_agrees_with_its_driver():
+    card, board = json.loads(Path(__file__).with_name("h200_occupancy.json").read_text()), boards.get("h200")
+    for row in card["occupancy"]:
+        fits = (
+            boards.occupancy(board, row["threads"], row["registers"], size) for size in card["shared_sizes"]
+        )
+        assert [fit.blocks_per_multiprocessor for fit in fits] == row["blocks"], row
+    attributes = card["attributes"]
+    assert (board.multiprocessors, board.l2_bytes, 1000 * board.clock_mhz) == (
+        attributes["MultiProcessorCount"],
+        attributes["L2CacheSize"],
+        attributes["ClockRate"],
+    )
+    assert board.memory_bytes == pytest.approx(card["memory_bytes"], rel=1e-5)
+    bytes_a_second = 2000 * attributes["MemoryClockRate"] * attributes["GlobalMemoryBusWidth"] / 8
+    assert 1e9 * board.bandwidth_gb_s == pytest.approx(bytes_a_second, rel=0.01)

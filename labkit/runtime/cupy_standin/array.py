@@ -13,10 +13,14 @@ from numpy.lib.array_utils import byte_bounds
 from labkit.runtime.cupy_standin.memory import MemoryPointer, Stream, alloc, get_current_stream
 from labkit.runtime.device import MEMORY, current
 
-_IMPLICIT = "Implicit conversion to a NumPy array is not allowed. Please use `.get()` to construct a NumPy array explicitly."
-_METHODS = ["all", "any", "argmax", "argmin", "argsort", "astype", "clip", "conj", "copy", "cumprod", "cumsum", "diagonal", "dot", "flatten", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "reshape", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "transpose", "var", "view"]  # fmt: skip
-_ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor", "lshift", "rshift", "matmul"]  # fmt: skip
-_OTHER_OPERATORS = ["lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs", "invert"]  # fmt: skip
+_IMPLICIT = "Implicit conversion to a NumPy array is not allowed: call `.get()` to copy it to the host."
+_METHODS = """
+    all any argmax argmin argsort astype clip conj copy cumprod cumsum diagonal dot flatten max mean min
+    nonzero prod ravel repeat reshape round squeeze std sum swapaxes take trace transpose var view
+"""
+_ARITHMETIC = "add sub mul truediv floordiv mod pow and or xor lshift rshift matmul"
+_OTHER_OPERATORS = "lt le gt ge eq ne neg pos abs invert"
+_READ_ON_HOST = "item tolist tobytes __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__"
 
 
 class NeedsRealGpu(AttributeError):
@@ -144,13 +148,11 @@ class ndarray:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if isinstance(value, np.ndarray) and value.ndim:
-            if not (key is ... or (isinstance(key, slice) and key == slice(None))):
-                raise ValueError("non-scalar numpy.ndarray cannot be used for fill")
-            return self.set(value)
+            raise ValueError("non-scalar numpy.ndarray cannot be used for fill: use .set() or cupy.asarray")
         key = _on_host(key)
         self._values[key] = _on_host(value)
         self._mark_written(key)
-        return current().run_library("assign", np.asarray(self._values[key]).nbytes, get_current_stream().ptr)
+        current().run_library("assign", np.asarray(self._values[key]).nbytes, get_current_stream().ptr)
 
     def fill(self, value: Any) -> None:
         self[...] = value
@@ -181,7 +183,7 @@ def _same_layout(a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _on_host(value: Any, found: list[ndarray] | None = None) -> Any:
-    """Put NumPy's views in place of device arrays. With `found` they are collected, and host arrays refused."""
+    """Swap device arrays for NumPy's views. With `found` they are collected, and host arrays refused."""
     if isinstance(value, ndarray):
         if found is not None:
             found.append(value)
@@ -254,13 +256,11 @@ def _through_host(name: str) -> Callable[..., Any]:
     return lambda self, *args: getattr(self.get(), name)(*args)
 
 
-for _name in (
-    *_METHODS,
-    *(f"__{word}__" for word in _ARITHMETIC + _OTHER_OPERATORS),
-    *(f"__r{word}__" for word in _ARITHMETIC),
-):
+for _name in _METHODS.split() + [f"__{word}__" for word in _OTHER_OPERATORS.split()]:
     setattr(ndarray, _name, _computed(_name))
-for _name in _ARITHMETIC:
+for _name in _ARITHMETIC.split():
+    setattr(ndarray, f"__{_name}__", _computed(f"__{_name}__"))
+    setattr(ndarray, f"__r{_name}__", _computed(f"__r{_name}__"))
     setattr(ndarray, f"__i{_name}__", _in_place(f"__i{_name}__"))
-for _name in "item tolist tobytes __bool__ __int__ __float__ __complex__ __repr__ __str__ __format__".split():  # noqa: SIM905
+for _name in _READ_ON_HOST.split():
     setattr(ndarray, _name, _through_host(_name))

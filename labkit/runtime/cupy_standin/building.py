@@ -12,10 +12,11 @@ from functools import cached_property
 from labkit.runtime import compile_errors, compilers, sources
 from labkit.runtime.cupy_standin import signatures
 from labkit.runtime.cupy_standin.driver import CUDADriverError
-from labkit.runtime.device import MEMORY, current
+from labkit.runtime.device import current
+from labkit.runtime.modules import CompiledModule
 from labkit.vgpu.arrays import Array, plain_name
 from labkit.vgpu.findings import Finding, Location
-from labkit.vgpu.module import Kernel, Module
+from labkit.vgpu.module import Kernel
 from labkit.vgpu.ptx import syntax
 from labkit.vgpu.ptx.parser import parse
 
@@ -67,7 +68,8 @@ class Build:
         except compilers.CompileError as error:
             current().report(compile_errors.from_nvrtc(str(error), _FILENAME, source, name))
             raise CompileException(str(error)) from None
-        self.module = Module([self._compiled.ptx], MEMORY)
+        limits = re.findall(r"maxrregcount[= ](\d+)", " ".join(self._options))
+        self.module = CompiledModule([self._compiled.ptx], register_limit=int(limits[-1]) if limits else None)
         mangled = {symbol: expression for expression, symbol in self._compiled.symbols.items()}
         #: The symbol of each kernel, by the name that C++ knows it by.
         self._symbols = {mangled.get(symbol, symbol): symbol for symbol in self.module.kernel_names}
@@ -98,7 +100,8 @@ class Build:
         if any(f"{len(name)}{name}" in symbol for symbol in self._symbols):
             fix = 'Declare it `extern "C" __global__`, so that C++ leaves its name alone.'
         else:
-            fix = f"Ask for one of the source's `__global__` functions: {', '.join(self._symbols) or 'it has none'}."
+            known = ", ".join(self._symbols) or "it has none"
+            fix = f"Ask for one of the source's `__global__` functions: {known}."
         message = f"The compiled code has no kernel called {name}."
         current().report(Finding("compile", "error", message, fix, sources.caller(), kernel=name))
         raise CUDADriverError(f"CUDA_ERROR_NOT_FOUND: {message} {fix}")
@@ -108,10 +111,7 @@ class Build:
 
     @cached_property
     def _registers(self) -> dict[str, int]:
-        limits = re.findall(r"maxrregcount[= ](\d+)", " ".join(self._options))
-        return compilers.count_registers(
-            self._target, [self._compiled.ptx], limit=int(limits[-1]) if limits else None
-        )
+        return compilers.count_registers(self._target, self.module.ptx, limit=self.module.register_limit)
 
     @cached_property
     def _nameable(self) -> list[str]:

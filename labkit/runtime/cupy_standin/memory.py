@@ -44,13 +44,13 @@ class MemoryPointer:
         return MemoryPointer(self.mem, self.ptr - self.mem.ptr + offset)
 
     def copy_from(self, source: Any, size: int, stream: Stream | None = None) -> None:
-        current().copy(self.ptr, _address(source), size, stream and stream.ptr)
+        current().copy(self.ptr, _address(source), size, stream.ptr if stream else None)
 
     def copy_to_host(self, target: Any, size: int, stream: Stream | None = None) -> None:
-        current().copy(_address(target), self.ptr, size, stream and stream.ptr)
+        current().copy(_address(target), self.ptr, size, stream.ptr if stream else None)
 
     def memset(self, value: int, size: int, stream: Stream | None = None) -> None:
-        current().fill(self.ptr, value, size, stream and stream.ptr)
+        current().fill(self.ptr, value, size, stream.ptr if stream else None)
 
     copy_from_async = copy_from_host = copy_from_host_async = copy_from_device = copy_from_device_async = (
         copy_from

@@ -26,9 +26,9 @@ _COMPUTED = """
     vdot vstack where
 """
 _BORROWED = """
-    bool_ complex64 complex128 double dtype e finfo float16 float32 float64 floating generic iinfo inf int8 int16
-    int32 int64 int_ integer intc intp issubdtype isscalar nan newaxis number pi result_type single uint8 uint16
-    uint32 uint64 uintc uintp
+    bool_ complex64 complex128 double dtype e finfo float16 float32 float64 floating generic iinfo inf int8
+    int16 int32 int64 int_ integer intc intp issubdtype isscalar nan newaxis number pi result_type single
+    uint8 uint16 uint32 uint64 uintc uintp
 """
 _RANDOM = "choice normal permutation rand randint randn random standard_normal uniform"
 _GENERATED = "integers normal random standard_normal uniform"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import math
+import numbers
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -218,14 +220,19 @@ class RawKernel:
         return TypeError(f"{message} {fix}")
 
     def _shape(self, what: str, shape: Any) -> Triple:
-        if (
-            not isinstance(shape, tuple)
-            or not 1 <= len(shape) <= 3
-            or not all(isinstance(n, int | np.integer) for n in shape)
-        ):
-            fix = "Give a tuple of one to three ints, such as (256,); divide with //, not /."
+        fix = "Give a tuple of one to three ints, such as (256,); divide with //, not /."
+        is_tuple = isinstance(shape, tuple) and 1 <= len(shape) <= 3
+        if not is_tuple or not all(isinstance(n, numbers.Real) and math.isfinite(n) for n in shape):
             raise self._refuse("launch", f"The {what} is {shape!r}.", fix)
-        x, y, z = (*map(int, shape), 1, 1)[:3]
+        # CuPy raises for neither of these: it rounds down, and takes 0 as 1.
+        used = tuple(int(n) or 1 for n in shape)
+        if used != shape:
+            if 0 in shape:
+                fix = "Round the number of blocks up: (n + threads - 1) // threads."
+            self._report(
+                "launch", "error", f"The {what} is {shape!r}, which CuPy silently makes {used}.", fix
+            )
+        x, y, z = (*used, 1, 1)[:3]
         return x, y, z
 
     def _pack(self, parameter: signatures.Parameter, value: Any) -> bytes:

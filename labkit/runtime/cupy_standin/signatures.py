@@ -47,7 +47,8 @@ _TEMPLATES = "\n".join(
         "  (Of<T>::code >> 16 ? 'p' | 8 << 8 : Of<T>::code) | 1 << 16; };",
         "template <class T> struct Of<T* __restrict__> : Of<T*> {};",
         "template <class F> struct List;",
-        "template <class... T> struct List<void(T...)> { unsigned codes[sizeof...(T) + 1] = {Of<T>::code..., 0}; };",
+        "template <class... T> struct List<void(T...)> {",
+        "  unsigned codes[sizeof...(T) + 1] = {Of<T>::code..., 0}; };",
         "template <class... T> struct List<void (*)(T...)> : List<void(T...)> {};",
         "}",
     ]
@@ -116,8 +117,9 @@ Complaint = tuple[Severity, str, str]
 
 def check_array(parameter: Parameter, array: Any) -> Complaint | None:
     name, dtype = parameter.name, array.dtype
+    mismatch = f"{name} is declared {parameter.c_type}, and the launch gives"
     if parameter.is_pointer is False:
-        message = f"{name} is declared {parameter.c_type}, and the launch gives an array, so the kernel gets its address."
+        message = f"{mismatch} an array, so the kernel gets its address."
         return "error", message, "Check the order of the arguments; pass one element as a NumPy scalar."
     if not array.flags.c_contiguous:
         if array.flags.f_contiguous:
@@ -125,7 +127,7 @@ def check_array(parameter: Parameter, array: Any) -> Complaint | None:
                 f"{name} is a transposed or column-major array, and the kernel sees its memory in that order."
             )
             return "warning", message, "Pass cp.ascontiguousarray(...) if the kernel expects rows."
-        message = f"{name} is a view with gaps (strides {array.strides}), and the kernel reads straight through them."
+        message = f"{name} is a view with gaps (strides {array.strides}), and the kernel ignores strides."
         return "error", message, "Pass cp.ascontiguousarray(...), or pass the whole array and its strides."
     if parameter.kind == "?" or dtype.kind == "V" or dtype == parameter.dtype:
         return None
@@ -134,8 +136,13 @@ def check_array(parameter: Parameter, array: Any) -> Complaint | None:
         return None
     if same_size and dtype.kind in "iub" and (parameter.kind in "cp" or "b" in (dtype.kind, parameter.kind)):
         return None
-    message = f"{name} is declared {parameter.c_type}, and the launch gives {dtype} elements, whose bytes are misread."
+    message = f"{mismatch} {dtype} elements, whose bytes are misread."
     only_sign_differs = same_size and dtype.kind in "iu" and parameter.kind in "iu"
+    # atomicAdd has no signed 64-bit form, so counts in an int64 array are usually passed this way.
+    if only_sign_differs and (dtype, parameter.kind) == (np.int64, "u"):
+        return None
+    if only_sign_differs:
+        message = f"{mismatch} {dtype} elements, whose top bit means something else."
     fix = f"Convert the array with .astype(np.{parameter.dtype.name}), or change the parameter's type."
     return "warning" if only_sign_differs else "error", message, fix
 

@@ -44,7 +44,7 @@ class _Device(driver.Device):
     def __init__(self, board: boards.Board) -> None:
         self.id, self.name, self.uuid = 0, f"Virtual {board.title}", f"GPU-virtual-{board.name}"
         self.compute_capability = board.compute_capability
-        vars(self).update(attributes_of(board))
+        self.__dict__.update(attributes_of(board))
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"The virtual GPU has no attribute {name}.")
@@ -82,7 +82,8 @@ class _Context(driver.Context):
     """Its memory has finalisers of its own, so a free never reaches the wrong back end."""
 
     def __init__(self) -> None:
-        self.handle, self.extras = 0, {}
+        self.handle = 0
+        self.extras: dict[Any, Any] = {}
 
     @property
     def device(self) -> _Device:
@@ -229,6 +230,7 @@ def install(patches: Patches) -> None:
     for name, call in _CALLS.items():
         patches.set(driver.driver, name, call)
     patches.set(driver.Driver, "is_available", True)
+    patches.set(driver.driver, "get_device", lambda devnum=0: _get_context(devnum).device)
     patches.set(driver, "_to_core_stream", _core_stream)
     patches.set(driver.Stream, "add_callback", _add_callback)
     patches.set(devices._runtime, "get_or_create_context", _get_context)

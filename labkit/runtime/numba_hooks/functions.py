@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from numba import cuda
-from numba.cuda.cudadrv import driver, nvrtc, nvvm
+from numba.cuda.cudadrv import driver, libs, nvrtc, nvvm
 
 from labkit import boards
 from labkit.runtime import compilers, sources
-from labkit.runtime.device import MEMORY, UnsupportedKernel, current
+from labkit.runtime.device import UnsupportedKernel, current
+from labkit.runtime.modules import CompiledModule
 from labkit.runtime.numba_hooks import marks
 from labkit.vgpu.findings import Location
-from labkit.vgpu.module import Kernel, Module
+from labkit.vgpu.module import Kernel
 
 
 def source_of(function: Any) -> list[Location]:
@@ -64,7 +65,12 @@ class VirtualFunction:
         if self._kernel is None:
             checked_ir, checks = marks.with_index_checks(self._marked_ir)
             self._kernel = Kernel(
-                Module(self._plain_ptx, MEMORY, self._ptx(checked_ir) if checks else ()),
+                CompiledModule(
+                    self._plain_ptx,
+                    self._ptx(checked_ir) if checks else (),
+                    self._library._max_registers,
+                    holds_addresses=bool(self._library.referenced_objects),
+                ),
                 self.name,
                 self.name,
                 target=self._target,
@@ -96,7 +102,10 @@ class VirtualFunction:
             ptx, ltoir = self._linked_ptx, self._compile(library.llvm_strs, **{"gen-lto": None})
         else:
             ptx, ltoir = self._plain_ptx, []
-        return compilers.count_registers(self._target, ptx, ltoir, library._max_registers)[self.name]
+        archives = [libs.get_cudalib("cudadevrt", static=True)] if library.needs_cudadevrt else []
+        return compilers.count_registers(self._target, ptx, ltoir, library._max_registers, archives)[
+            self.name
+        ]
 
     @property
     def shared(self) -> int:

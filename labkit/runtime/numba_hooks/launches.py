@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import ctypes
 import inspect
+import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import SimpleNamespace
@@ -77,13 +78,25 @@ def _compile(original: Any, kernel: Any, signature: Any) -> Any:
     try:
         return original(kernel, signature)
     except Exception as error:
-        definition = next(
-            (line for line in source_of(kernel.py_func) if "def " in line.text), sources.caller()
-        )
-        current().report(compile_errors.from_numba(error, kernel.py_func.__name__, definition))
-        if call := _call.get(None):
+        call = _call.get(None)
+        named = zip(_parameter_names(kernel), call.args if call else (), strict=False)
+        if lists := [name for name, value in named if isinstance(value, list)]:
+            message = f"{lists[0]} is a Python list, and a kernel takes arrays and numbers."
+            _report("argument", kernel, message, "Pass np.array(...) of it, or a device array.")
+        else:
+            lines = (line for line in source_of(kernel.py_func) if "def " in line.text)
+            name, definition = kernel.py_func.__name__, next(lines, sources.caller())
+            current().report(compile_errors.from_numba(error, name, _places(error), definition))
+        if call:
             call.is_past_arguments = True
         raise
+
+
+def _places(error: Exception) -> list[tuple[str, int]]:
+    """Many of the compiler's errors name no line, but the passes that they came through knew one."""
+    workers = [frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__)]
+    places = (vars(item).get("loc") for item in (error, *reversed(workers)) if hasattr(item, "__dict__"))
+    return [(place.filename, place.line) for place in places if place and getattr(place, "line", None)]
 
 
 def _call_without_grid(original: Any, kernel: Any, *args: Any, **options: Any) -> Any:
@@ -97,7 +110,7 @@ def _configure(original: Any, kernel: Any, configuration: Any) -> Any:
     try:
         return original(kernel, configuration)
     except (TypeError, ValueError) as error:
-        fix = "Write kernel[blocks, threads], each an int or a tuple of up to three ints; divide with //, not /."
+        fix = "Write kernel[blocks, threads], each an int or a tuple of ints; divide with //, not /."
         _report("launch", kernel, f"The launch configuration {configuration!r} is not valid: {error}.", fix)
         raise
 
@@ -123,8 +136,8 @@ def _parameter_names(kernel: Any) -> list[str]:
 def _check_count(kernel: Any, args: tuple[Any, ...]) -> None:
     code = kernel.py_func.__code__
     if len(args) != code.co_argcount and not code.co_flags & inspect.CO_VARARGS:
-        names = ", ".join(_parameter_names(kernel))
-        message = f"{kernel.py_func.__name__}({names}) takes {code.co_argcount} arguments, and the launch gives {len(args)}."
+        heading = f"{kernel.py_func.__name__}({', '.join(_parameter_names(kernel))})"
+        message = f"{heading} takes {code.co_argcount} arguments, and the launch gives {len(args)}."
         _report("argument", kernel, message, "Pass one value for each parameter, in order.")
         raise TypeError(message)
 

@@ -12,7 +12,7 @@ import re
 from typing import Any
 
 import numpy as np
-from numba.cuda import cgutils, codegen, cudaimpl, dispatcher, lowering, target
+from numba.cuda import cgutils, codegen, cudaimpl, debuginfo, dispatcher, lowering, target
 from numba.cuda.core import ir
 from numba.cuda.np import arrayobj
 
@@ -24,7 +24,9 @@ from labkit.vgpu.module import IndexCheck
 _INDEX = re.compile(r"; labkit\.index (.*)")
 _ARRAY = re.compile(r"; labkit\.array (.*)")
 _ADDITIONS = re.compile(r"^ *; labkit\..*\n", re.MULTILINE)
-_LINE_INFO = re.compile(r',? !dbg !\d+|^.*@"?llvm\.dbg\..*\n|^!llvm\.dbg\.cu = .*\n', re.MULTILINE)
+_LINE_INFO = re.compile(
+    r',? !dbg !\d+|^.*@"?llvm\.dbg\..*\n|^!llvm\.(?:dbg\.cu|module\.flags) = .*\n', re.MULTILINE
+)
 
 #: The function and the statement of Numba's IR that are being lowered.
 _statement: contextvars.ContextVar[tuple[Any, Any] | None] = contextvars.ContextVar("statement", default=None)
@@ -33,6 +35,7 @@ _statement: contextvars.ContextVar[tuple[Any, Any] | None] = contextvars.Context
 def install(patches: Patches) -> None:
     patches.wrap(dispatcher, "compile_cuda", _compile_with_line_info)
     patches.set(codegen.CUDACodeLibrary, "llvm_strs", property(_unmarked_ir))
+    patches.wrap(debuginfo.CUDADIBuilder, "_var_type", _type_for_line_info)
     patches.wrap(lowering.CUDALower, "lower_inst", _lower_statement)
     patches.wrap(arrayobj, "basic_indexing", _mark_subscript)
     patches.wrap(cgutils, "get_item_pointer", _mark_atomic)
@@ -48,6 +51,13 @@ def _compile_with_line_info(original: Any, *args: Any, **options: Any) -> Any:
     return result
 
 
+def _type_for_line_info(original: Any, builder: Any, kind: Any, size: int, datamodel: Any = None) -> Any:
+    """Lines need no types, and numba-cuda cannot describe every type that it compiles."""
+    if builder.emission_kind == "FullDebug":
+        return original(builder, kind, size, datamodel)
+    return original(builder, cgutils.int32_t, 4)
+
+
 def is_marked(library: Any) -> bool:
     """False for a kernel from Numba's disk cache, or one compiled before labkit started."""
     return hasattr(library._module, "labkit_added_line_info")
@@ -55,9 +65,12 @@ def is_marked(library: Any) -> bool:
 
 def _unmarked_ir(library: Any) -> list[str]:
     if library._llvm_strs is None:
+        # numba-cuda's own helpers take the options of the kernel that first calls them, and carry no mark.
+        own = library._module
+        is_unwanted = getattr(own, "labkit_added_line_info", "llvm.dbg.cu" not in own.namedmetadata)
         texts = [(_ADDITIONS.sub("", str(module)), module) for module in library.modules]
         library._llvm_strs = [
-            _LINE_INFO.sub("", text) if getattr(module, "labkit_added_line_info", False) else text
+            _LINE_INFO.sub("", text) if getattr(module, "labkit_added_line_info", is_unwanted) else text
             for text, module in texts
         ]
     return library._llvm_strs
@@ -75,7 +88,7 @@ def _lower_statement(original: Any, lower: Any, statement: Any) -> Any:
 def _name_of(function: Any, variable: Any) -> str:
     """What the source calls a variable, looking through temporaries such as the `a[i]` of `a[i][j]`."""
     while variable.name.startswith("$"):
-        definition = next(iter(function._definitions.get(variable.name, ())), None)
+        definition: Any = next(iter(function._definitions.get(variable.name, ())), None)
         if isinstance(definition, ir.var_types):
             variable = definition
         elif getattr(definition, "op", "") in ("getitem", "static_getitem", "getattr"):
@@ -90,7 +103,7 @@ def _mark_index(builder: Any, index: Any, length: Any, axis: int, dimensions: in
     if (current := _statement.get()) is None:
         return
     function, statement = current
-    value = getattr(statement, "value", None)
+    value: Any = getattr(statement, "value", None)
     if not isinstance(statement, ir.assign_types):
         kind, array = "store", getattr(statement, "target", None)
     elif getattr(value, "op", "") == "call":
@@ -187,7 +200,8 @@ def with_index_checks(texts: list[str]) -> tuple[list[str], dict[int, IndexCheck
     def instruction(comment: re.Match[str]) -> str:
         index, length, check = json.loads(comment[1])
         checks[number := len(checks)] = IndexCheck(*check)
-        return f'call void asm sideeffect "labkit.index {number}, $0, $1;", "l,l"(i64 {index}, i64 {length}) nounwind'
+        assembly = f'"labkit.index {number}, $0, $1;", "l,l"'
+        return f"call void asm sideeffect {assembly}(i64 {index}, i64 {length}) nounwind"
 
     return [_INDEX.sub(instruction, text) for text in texts], checks
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from typing import Any
 
 from numba import cuda
@@ -23,9 +24,12 @@ def prepare() -> None:
         raise BackendError("NUMBA_ENABLE_CUDASIM is set. Unset it: labkit has a virtual GPU of its own.")
     # Lessons launch small grids on purpose.
     config.CUDA_LOW_OCCUPANCY_WARNINGS = False
+    # Line numbers are labkit's wish, so code with no source file is nothing to warn the user of.
+    warnings.filterwarnings("ignore", "Could not find source for function")
     patches = Patches()
     marks.install(patches)
     patches.wrap(devicearray, "_to_strided_memory_view", _refuse_virtual_arrays)
+    patches.wrap(driver, "device_pointer", _refuse_virtual_pointers)
 
 
 def _refuse_virtual_arrays(original: Any, *args: Any, **options: Any) -> Any:
@@ -34,6 +38,13 @@ def _refuse_virtual_arrays(original: Any, *args: Any, **options: Any) -> Any:
     if is_device_address(view.ptr or 0):
         device.current()
     return view, is_copy
+
+
+def _refuse_virtual_pointers(original: Any, memory: Any) -> Any:
+    pointer = original(memory)
+    if is_device_address(pointer or 0):
+        device.current()
+    return pointer
 
 
 @functools.cache

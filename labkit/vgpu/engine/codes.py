@@ -196,6 +196,7 @@ class Problem(IntEnum):
     BARRIER_SKIPPED = auto()
     BARRIER_MISMATCH = auto()
     COLLECTIVE_INCOMPLETE = auto()
+    NOT_IN_MASK = auto()
     RACES_UNCHECKED = auto()
 
 

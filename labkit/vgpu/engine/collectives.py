@@ -1,10 +1,22 @@
 """Shuffles, votes and `__syncwarp`: instructions that wait for the lanes named in their mask."""
 
-from labkit.vgpu.engine.codes import WARP_SIZE, Collective
+from labkit.vgpu.engine.codes import WARP_SIZE, Collective, Problem
+from labkit.vgpu.engine.faults import note
 from labkit.vgpu.engine.integers import combine
 from labkit.vgpu.engine.native import Pointer, compiled, copy_lanes, inlined, lowest_bit, words
 from labkit.vgpu.engine.ordering import synchronise_lanes
-from labkit.vgpu.engine.records import MEMBERS, OFFERED, PCS, Instruction, Launch, Warp, instruction_at, row
+from labkit.vgpu.engine.records import (
+    MEMBERS,
+    NO_REGION,
+    OFFERED,
+    PCS,
+    Instruction,
+    Launch,
+    Warp,
+    instruction_at,
+    region_at,
+    row,
+)
 
 
 @compiled
@@ -12,6 +24,12 @@ def arrive(launch: Launch, warp: Warp, ins: Instruction, lanes: int) -> None:
     copy_lanes(warp.rows + OFFERED, row(launch, warp, ins.a), -1, lanes)
     copy_lanes(warp.rows + MEMBERS, row(launch, warp, ins.e), -1, lanes)
     warp.at_collective |= lanes
+    members, nowhere = words(warp.rows + MEMBERS), region_at(launch.scratch + NO_REGION, 0)
+    for lane in range(WARP_SIZE):
+        if ((lanes & ~members[lane]) >> lane) & 1:
+            note(
+                launch, Problem.NOT_IN_MASK.value, ins.site, nowhere, warp.thread + lane, members[lane], 0, 0
+            )
 
 
 @compiled

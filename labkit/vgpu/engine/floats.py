@@ -34,7 +34,7 @@ def _flushed(bits: int, flush: int) -> int:
 
 
 @inlined
-def _pack32(value: float, flush: int) -> int:
+def _pack32(value: float | np.float32, flush: int) -> int:
     bits = _flushed(float32_bits(value), flush)
     return _NAN32 if value != value else bits
 
@@ -176,7 +176,7 @@ def _minimum(x: float, y: float, keeps_nan: int) -> float:
 def _to_integer(whole: float, bits: int, sign: int, form: int) -> int:
     """Out of range gives the nearest end of the range."""
     if whole != whole:
-        return 1 << (bits - 1) if bits == 64 or form == Format.F64 else 0
+        return (-1 if sign else 1) << (bits - 1) if bits == 64 or form == Format.F64 else 0
     value_bits = bits - 1 if sign else bits
     if whole >= _power_of_two(value_bits):
         return low_bits(value_bits)

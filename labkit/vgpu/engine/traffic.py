@@ -33,7 +33,7 @@ def count_request(
         if ins.counted_size == 0:
             cost = 0
         else:
-            cost = _wavefronts(launch, lanes, ins.counted_size)
+            cost = _wavefronts(launch, lanes, ins.counted_size, ins.op == Op.LOAD)
             tally(launch, pc, Tally.SHARED_REQUESTS, int(is_new))
             tally(launch, pc, Tally.SHARED_WAVEFRONTS, cost)
     elif region.space == Space.LOCAL:
@@ -94,15 +94,15 @@ def _contains(values: Pointer, count: int, wanted: int) -> bool:
 
 
 @inlined
-def _wavefronts(launch: Launch, lanes: int, size: int) -> int:
+def _wavefronts(launch: Launch, lanes: int, size: int, is_load: bool) -> int:
     """The turns that shared memory needs. A turn delivers one word from each bank.
 
-    8-byte accesses are served by half-warps and 16-byte ones by quarter-warps, or by groups twice as
+    8-byte accesses are served by half-warps and 16-byte ones by quarter-warps. A load takes groups twice as
     large when neighbouring lanes share their addresses.
     """
     shift = max(_BANK_SHIFT, lowest_bit(size))
     group = WARP_SIZE >> (shift - _BANK_SHIFT)
-    if group < WARP_SIZE and (_paired(launch, lanes, 1) or _paired(launch, lanes, 2)):
+    if group < WARP_SIZE and is_load and (_paired(launch, lanes, 1) or _paired(launch, lanes, 2)):
         group *= 2
     total = 0
     for first in range(0, WARP_SIZE, group):

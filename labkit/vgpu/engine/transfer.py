@@ -22,10 +22,10 @@ def element(ins: Instruction, index: int) -> int:
 @inlined
 def _read(address: int, size: int) -> int:
     if size == 4:
-        return np.int64(uint32s(address)[0])
+        return np.int64(uint32s(address)[0])  # type: ignore[return-value]
     if size == 8:
         return words(address)[0]
-    return np.int64(uint16s(address)[0] if size == 2 else bytes_at(address)[0])
+    return np.int64(uint16s(address)[0] if size == 2 else bytes_at(address)[0])  # type: ignore[return-value]
 
 
 @inlined

@@ -109,8 +109,8 @@ class _Residues:
             case "and", [a, b]:
                 return max(_alignment(a), _alignment(b)), 0
             case "or" | "xor", [a, b]:
-                modulus = min(a[0], b[0])
-                return modulus, (a[1] | b[1] if item.opcode == "or" else a[1] ^ b[1]) % modulus
+                # ptxas folds an added constant into the address, but of these it knows only the low zeros.
+                return min(_alignment(a), _alignment(b)), 0
             case "selp", [a, b, _]:
                 return _either(a, b)
         return _UNKNOWN

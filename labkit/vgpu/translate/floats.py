@@ -104,7 +104,8 @@ def _change_sign(e: Emitter, kind: Type, result: Row, inputs: list[Row]) -> None
         e.emit(Op.XOR, result, *inputs, _sign(kind))
     else:
         e.emit(Op.AND, result, *inputs, _sign(kind) - 1)
-    if e.has("ftz"):
+    # Multiplying by one flushes a subnormal, and gives the NaN that a card gives.
+    if e.has("ftz") or kind.bits < 64:
         _fused(e, kind, result, result, one_in(kind), _sign(kind))
 
 
@@ -128,11 +129,18 @@ def _function(e: Emitter, kind: Type, result: Row, inputs: list[Row]) -> None:
     is_rough = e.has("approx", "full") and e.has("ftz") and kind.bits == 64
     if is_rough:
         # These look at the upper half of a float64 only, and leave the lower half zero.
-        inputs, result = [e.value(Op.AND, row, -(2**32)) for row in inputs], e.temporary()
+        inputs, result = [_upper_half(e, row) for row in inputs], e.temporary()
     operands = [one_in(kind), *inputs] if opcode == "rcp" else inputs
     e.emit(_FUNCTIONS.get(opcode, Op.FLOAT_DIVIDE), result, *operands, **_settings(e, kind))
     if is_rough:
-        e.emit(Op.AND, e.result, result, -(2**32))
+        e.copy(e.result, _upper_half(e, result))
+
+
+def _upper_half(e: Emitter, value: Row) -> Row:
+    """Of a float64, with a subnormal taken as zero."""
+    is_subnormal = e.temporary(1)
+    e.emit(Op.COMPARE, is_subnormal, e.value(Op.AND, value, _INFINITY[Format.F64]), 0, mode=Relation.EQUAL)
+    return e.value(Op.AND, value, e.value(Op.SELECT, -(2**63), -(2**32), is_subnormal))
 
 
 @_scalar("testp")
@@ -168,7 +176,8 @@ def _convert(e: Emitter) -> None:
 
 
 def _convert_one(e: Emitter, target: Type, source: Type, result: Row, value: Row) -> None:
-    settings = _settings(e, source if source.is_float else target) | {"saturate": bool(e.has("sat"))}
+    settings = _settings(e, source if source.is_float else target)
+    settings["saturate"] = bool(e.has("sat"))
     # Here `.ftz` speaks of float32 values only, and a float16 never widens to a subnormal one.
     settings["flush"] &= source.name != "f16"
     if to_whole := e.has("rni", "rzi", "rpi", "rmi"):
@@ -178,9 +187,5 @@ def _convert_one(e: Emitter, target: Type, source: Type, result: Row, value: Row
     elif not source.is_float:
         e.emit(Op.INTEGER_TO_FLOAT, result, value, **settings, **source.fields)
     else:
-        e.emit(
-            Op.ROUND if to_whole else Op.CONVERT,
-            result,
-            value,
-            **settings | {"result_format": format_of(target)},
-        )
+        settings["result_format"] = format_of(target)
+        e.emit(Op.ROUND if to_whole else Op.CONVERT, result, value, **settings)

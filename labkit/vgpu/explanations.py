@@ -1,0 +1,230 @@
+"""What to tell a student about each problem that the engine notes, and the usual fix."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from labkit.vgpu.engine.codes import WARP_SIZE, Op, Problem, Space
+from labkit.vgpu.fault import VERBS, Fault, name_thread
+from labkit.vgpu.findings import Access, Finding
+from labkit.vgpu.translate.kernel import RECURSION_STACK_BYTES
+
+
+def _outside(fault: Fault) -> Finding:
+    array = fault.array
+    if array is None:
+        what = "a null pointer" if 0 <= fault.value < 2**32 else "outside every allocation"
+        message = f"{fault.deed}, which is {what}.{fault.how_often()}"
+        return fault.finding(
+            "out-of-bounds", message, "Check the index, and that every pointer is a device array's."
+        )
+    often = fault.how_often(f", from {fault.element(fault.lowest)} to {fault.element(fault.highest)}")
+    if fault.space == Space.LOCAL:
+        message = f"{fault.who} {VERBS[fault.site.kind]} outside its local arrays.{fault.how_often()}"
+        return fault.finding("out-of-bounds", message, "Keep the index below the array's declared length.")
+    if fault.is_dynamic and fault.lowest >= 0:
+        given, needed = fault.request.dynamic_shared_bytes, fault.highest + fault.detail
+        message = (
+            f"{fault.deed}, but the launch gives it only {given:,} bytes of dynamic shared memory.{often}"
+        )
+        return fault.finding(
+            "out-of-bounds",
+            message,
+            f"Pass at least {needed:,} bytes, not elements, as {fault.spelling['dynamic']}.",
+        )
+    message = f"{fault.deed}, but {array.name} has {_elements(array.size)}.{often}"
+    return fault.finding("out-of-bounds", message, _guard_advice(fault, array.name))
+
+
+def _elements(count: int) -> str:
+    return "1 element" if count == 1 else f"{count:,} elements"
+
+
+def _guard_advice(fault: Fault, name: str) -> str:
+    if fault.lowest < 0 <= fault.highest:
+        return "Treat both ends separately, so that the index stays from 0 to the length minus 1."
+    if fault.value < 0:
+        return "Treat the first elements separately, so that the index cannot fall below 0."
+    if fault.space in (Space.SHARED, Space.CONSTANT):
+        return "Keep the index below the array's length, or declare the array larger."
+    guard = fault.spelling["guard"].format(name=name)
+    return f"Stop the spare threads with a guard such as {guard}; the last index is the length minus 1."
+
+
+def _index(fault: Fault) -> Finding:
+    check = fault.check
+    assert check
+    index = ", ".join(str(fault.value) if axis == check.axis else "_" for axis in range(check.dimensions))
+    element, name, length = f"{check.array}[{index}]", check.array, fault.detail
+    deed = f"{fault.who} {VERBS[check.kind]} {element}"
+    often = fault.how_often(f", with indices {fault.lowest:,} to {fault.highest:,}")
+    if fault.problem == Problem.INDEX_NEGATIVE:
+        message = f"{deed}, and Numba wraps the negative index round to {fault.value + length:,}.{often}"
+        fix = "Treat the first elements separately, or write the wrap-around out with % if it is meant."
+        finding = fault.finding("out-of-bounds", message, fix, "warning")
+    else:
+        limit = (
+            f"{name} has {_elements(length)}"
+            if check.dimensions == 1
+            else f"axis {check.axis} of {name} has length {length:,}"
+        )
+        fix = _guard_advice(fault, name)
+        declared = next(
+            (item for item in fault.request.kernel.declared_arrays.values() if item.name == name), None
+        )
+        if declared and declared.size == 0:
+            fix = f"Pass enough dynamic shared memory, in bytes, as {fault.spelling['dynamic']}."
+        elif declared:
+            fix = "Keep the index below the array's length, or declare the array larger."
+        elif check.dimensions > 1:
+            axis_length = f"{name}.shape[{check.axis}]"
+            fix = f"Keep each index below its own axis's length, here {axis_length}; indices start at 0."
+        finding = fault.finding("out-of-bounds", f"{deed}, but {limit}.{often}", fix)
+    location = fault.request.kernel.location(((check.file, check.line), *fault.site.origin))
+    access = Access(check.kind, location, *fault.request.coordinates(fault.thread), element)
+    return replace(finding, location=location, array=name, accesses=(access,))
+
+
+def _misaligned(fault: Fault) -> Finding:
+    message = (
+        f"{fault.deed} as {fault.detail} bytes at once, at an address that is no multiple of {fault.detail}."
+    )
+    fix = "Use a wide type such as float4 only at aligned offsets, and handle the ends one element at a time."
+    return fault.finding("out-of-bounds", message + fault.how_often(), fix)
+
+
+def _freed(fault: Fault) -> Finding:
+    message = f"{fault.deed}, in memory that has been freed.{fault.how_often()}"
+    return fault.finding(
+        "out-of-bounds", message, "Keep a reference to the array for as long as its address is used."
+    )
+
+
+def _read_only(fault: Fault) -> Finding:
+    message = f"{fault.deed}, in constant memory, which a kernel can only read.{fault.how_often()}"
+    return fault.finding("out-of-bounds", message, "Put what a kernel writes in global or shared memory.")
+
+
+def _stack_overflow(fault: Fault) -> Finding:
+    stack = f"{RECURSION_STACK_BYTES // 1024} KiB stack"
+    message = f"{fault.who} recurses until its {stack} is full, so the launch was stopped."
+    return replace(
+        fault.finding("runaway", message, "Check that the recursion ends, or write it as a loop."), array=""
+    )
+
+
+def _unwritten(fault: Fault) -> Finding:
+    message = f"{fault.deed}, which nothing has written.{fault.how_often()}"
+    if fault.space == Space.SHARED:
+        barrier = fault.spelling["barrier"]
+        fix = f"Shared memory does not start at zero: give it a value first, then call {barrier}."
+    else:
+        fix = "Fresh device memory holds leftovers: copy data into it or fill it with zeros first."
+    return fault.finding("uninitialised", message, fix)
+
+
+def _race(fault: Fault) -> Finding:
+    request, spelling = fault.request, fault.spelling
+    threads = [fault.thread, fault.detail]
+    accesses = [
+        fault.access(fault.thread, fault.site.kind, fault.location),
+        fault.access(fault.detail, fault.other_site.kind, fault.other_location),
+    ]
+    if accesses[1].kind == "load":
+        threads.reverse()
+        accesses.reverse()
+    first, second = accesses
+    same_block = first.block == second.block
+    same_warp = fault.thread // WARP_SIZE == fault.detail // WARP_SIZE
+    who = "two lanes of a warp" if same_warp else "two warps" if same_block else "two blocks"
+    lines = (
+        ("", "")
+        if first.location == second.location
+        else (f" on line {first.location.line}", f" on line {second.location.line}")
+    )
+    message = (
+        f"{name_thread(request, threads[0])} {VERBS[first.kind]} {first.element}{lines[0]} "
+        f"and {name_thread(request, threads[1])} {VERBS[second.kind]} it{lines[1]}, "
+        f"with nothing to say which of these {who} goes first."
+    )
+    if fault.count > 1:
+        message += f" This happens {fault.count:,} times."
+
+    code = fault.program.code
+    updated = {
+        fault.program.sites[site].origin
+        for site in code["site"][(code["op"] == Op.STORE) & (code["gives_way"] != 0)]
+    }
+    barrier = spelling["barrier"] + (f", or {spelling['warp barrier']} within one warp," if same_warp else "")
+    if first.location == second.location and fault.site.origin in updated:
+        fix = f"If threads update the same element, use an atomic such as {spelling['atomic']}"
+        fix += f"; if they take turns, put {barrier} between the steps." if same_block else "."
+    elif first.kind == second.kind == "store" and first.location == second.location:
+        fix = "Give each thread an element of its own, or let only one of them write."
+    elif same_block:
+        fix = f"Put {barrier} between the two accesses."
+    else:
+        fix = f"{spelling['barrier']} does not reach other blocks: "
+        fix += "split the work into two launches, or write to a second array."
+    if fault.program.waits and not fault.program.has_fences:
+        fix = f"Call {spelling['fence']} before releasing the lock or setting the flag."
+    finding = fault.finding("race", message, fix)
+    return replace(finding, location=first.location, other=second.location, accesses=(first, second))
+
+
+def _barrier_skipped(fault: Fault) -> Finding:
+    message = f"{fault.who} ends without reaching this barrier, while others of its block wait at it."
+    barrier = fault.spelling["barrier"]
+    fix = f"Let every thread reach {barrier}: move it out of the `if`, and do not return before it."
+    return fault.finding("barrier", message + fault.how_often(), fix, "warning")
+
+
+def _barrier_mismatch(fault: Fault) -> Finding:
+    message = (
+        f"{fault.who} waits at the barrier on line {fault.location.line} "
+        f"while {name_thread(fault.request, fault.detail)} waits at another, "
+        f"on line {fault.other_location.line}. A real GPU may hang."
+    )
+    fix = f"Call {fault.spelling['barrier']} where all threads of the block pass, the same number of times."
+    return replace(fault.finding("barrier", message, fix), other=fault.other_location)
+
+
+def _collective_incomplete(fault: Fault) -> Finding:
+    arrived = fault.value.bit_count()
+    message = f"{fault.who} waits here for lanes in its mask that wait elsewhere; {arrived} arrived. "
+    message += "A real GPU may hang."
+    return fault.finding(
+        "barrier", message, "Let every lane in the mask make this call, or name only those that do."
+    )
+
+
+def _not_in_mask(fault: Fault) -> Finding:
+    mask, lane = fault.value % 2**WARP_SIZE, fault.thread % WARP_SIZE
+    message = f"{fault.who}, lane {lane} of its warp, makes this call, but is not in its mask {mask:#010x}."
+    fix = "Name every lane that makes the call in the mask, or keep the other lanes from making it."
+    return fault.finding("barrier", message + fault.how_often(), fix)
+
+
+def _races_unchecked(fault: Fault) -> Finding:
+    message = f"The launch is too large for every access to {fault.name} to be checked for races."
+    finding = fault.finding("unsupported", message, "Check the kernel on a smaller input.", "warning")
+    return replace(finding, location=fault.request.location, accesses=())
+
+
+EXPLANATIONS: dict[Problem, Callable[[Fault], Finding]] = {
+    Problem.OUTSIDE: _outside,
+    Problem.MISALIGNED: _misaligned,
+    Problem.FREED: _freed,
+    Problem.READ_ONLY: _read_only,
+    Problem.STACK_OVERFLOW: _stack_overflow,
+    Problem.INDEX_OUTSIDE: _index,
+    Problem.INDEX_NEGATIVE: _index,
+    Problem.UNWRITTEN: _unwritten,
+    Problem.RACE: _race,
+    Problem.BARRIER_SKIPPED: _barrier_skipped,
+    Problem.BARRIER_MISMATCH: _barrier_mismatch,
+    Problem.COLLECTIVE_INCOMPLETE: _collective_incomplete,
+    Problem.NOT_IN_MASK: _not_in_mask,
+    Problem.RACES_UNCHECKED: _races_unchecked,
+}

@@ -1,0 +1,177 @@
+"""Wrong arguments and launch shapes, and code that does not compile."""
+
+import numpy as np
+import pytest
+from numba import cuda
+
+
+@pytest.fixture
+def cp(gpu):
+    import cupy
+
+    return cupy
+
+
+@pytest.fixture
+def scale(cp):
+    code = """extern "C" __global__ void scale(float* v, float by, int n) {
+        if (threadIdx.x < n) v[threadIdx.x] *= by;
+    }"""
+    return cp.RawKernel(code, "scale")
+
+
+TWO, FOUR = np.float32(2), np.int32(4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name", "fix"),
+    [
+        (lambda cp: (cp.ones(4), TWO, FOUR), "v", "astype(np.float32)"),
+        (lambda cp: (cp.ones(4, "i4"), TWO, FOUR), "v", "astype(np.float32)"),
+        (lambda cp: (cp.ones(8, "f4")[::2], TWO, FOUR), "v", "ascontiguousarray"),
+        (lambda cp: (cp.ones(4, "f4"), 2.0, FOUR), "by", "np.float32"),
+        (lambda cp: (cp.ones(4, "f4"), 2, FOUR), "by", "np.float32"),
+        (lambda cp: (cp.ones(4, "f4"), TWO, 2**32), "n", "np.int32"),
+        (lambda cp: (cp.ones(4, "f4"), cp.ones(1, "f4"), FOUR), "by", "order of the arguments"),
+    ],
+)
+def test_an_argument_that_cuda_c_would_misread_is_named(gpu, cp, scale, arguments, name, fix):
+    scale((1,), (4,), arguments(cp))
+    (finding,) = gpu.findings
+    assert (finding.kind, finding.array, finding.location.file) == ("argument", name, __file__)
+    assert fix in finding.fix
+
+
+def test_a_python_int_that_fits_is_fine(gpu, cp, scale):
+    scale((1,), (4,), (v := cp.ones(4, "f4"), TWO, 3))
+    assert (gpu.findings, v.tolist()) == ([], [2, 2, 2, 1])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (lambda cp: (np.ones(4, "f4"), TWO, FOUR), "host's memory"),
+        (lambda cp: (cp.ones(4, "f4"), TWO), "takes 3 arguments"),
+        (lambda cp: cp.ones(4, "f4"), "not in a tuple"),
+    ],
+)
+def test_arguments_that_cannot_be_passed_raise(gpu, cp, scale, arguments, words):
+    with pytest.raises(TypeError, match=words):
+        scale((1,), (4,), arguments(cp))
+    assert [finding.kind for finding in gpu.findings] == ["argument"]
+
+
+@pytest.mark.parametrize(
+    ("grid", "fix"), [((0,), "Round the number of blocks up"), ((1.5,), "divide with //")]
+)
+def test_a_grid_that_cupy_silently_changes_is_a_finding(gpu, cp, scale, grid, fix):
+    scale(grid, (4,), (v := cp.ones(4, "f4"), TWO, FOUR))
+    assert [(finding.kind, fix in finding.fix) for finding in gpu.findings] == [("launch", True)]
+    assert v.tolist() == [2] * 4
+
+
+def test_a_numba_signature_is_held_to(gpu):
+    @cuda.jit("void(float32[:])")
+    def clear(a):
+        a[0] = 0
+
+    clear[1, 1](cuda.to_device(np.ones(4)))
+    assert [finding.kind for finding in gpu.findings] == ["argument"]
+    assert "float64" in gpu.findings[0].message
+
+
+@pytest.mark.parametrize("arguments", [(), ([1, 2],), (np.ones(2), 1)], ids=["none", "list", "two"])
+def test_numba_arguments_that_cannot_be_passed_raise(gpu, arguments):
+    @cuda.jit
+    def clear(a):
+        a[0] = 0
+
+    with pytest.raises(Exception):  # noqa: B017 - the class differs from error to error
+        clear[1, 1](*arguments)
+    assert [finding.kind for finding in gpu.findings] == ["argument"]
+
+
+def helper(x):
+    return x
+
+
+def returns(a):
+    return a[0]
+
+
+def calls_python(a):
+    a[0] = helper(a[1])
+
+
+def indexes_with_a_float(a):
+    a[a.size / 2] = 0
+
+
+def allocates(a):
+    a[0] = np.zeros(3)[0]
+
+
+def sizes_at_run_time(a):
+    a[0] = cuda.shared.array(a.size, np.float32)[0]
+
+
+def forgets_the_axis(a):
+    a[cuda.threadIdx] = 0
+
+
+def misspells(a):
+    a[cuda.threadidx.x] = 0
+
+
+def unpacks(a):
+    _, a[0] = cuda.grid(1)
+
+
+def has_two_indices(a):
+    a[0, 0] = 0
+
+
+@pytest.mark.parametrize(
+    ("function", "fix"),
+    [
+        (returns, "Write the result into an array"),
+        (calls_python, "device=True"),
+        (indexes_with_a_float, "//"),
+        (allocates, "cuda.local.array"),
+        (sizes_at_run_time, "literal or a global"),
+        (forgets_the_axis, "cuda.threadIdx.x"),
+        (misspells, "spelling"),
+        (unpacks, "cuda.grid(2)"),
+        (has_two_indices, "one integer for each axis"),
+    ],
+)
+def test_a_numba_error_is_boiled_down_to_a_line_and_a_cure(gpu, function, fix):
+    with pytest.raises(Exception):  # noqa: B017 - the class differs from error to error
+        cuda.jit(function)[1, 1](np.ones(4))
+    (finding,) = gpu.findings
+    assert (finding.kind, fix in finding.fix) == ("compile", True), finding
+    assert finding.line - function.__code__.co_firstlineno == 1
+
+
+@pytest.mark.parametrize(
+    ("body", "fix"),
+    [
+        ("p[i] = 1;", "Declare it first"),
+        ("p[0] = 1 p[1] = 2;", "semicolon"),
+        ("__shared__ int s[*p];", "extern __shared__"),
+        ("p[threadIdx] = 1;", "threadIdx.x"),
+        ("atomicAdd(p[0], 1);", "&a[i]"),
+    ],
+)
+def test_a_c_error_gets_its_line_and_a_cure(gpu, run_c, body, fix):
+    with pytest.raises(Exception, match="error"):
+        run_c("int* p", body, 1, 1, np.zeros(2, "i4"))
+    (finding,) = gpu.findings
+    assert (finding.kind, finding.location.text.strip(), fix in finding.fix) == ("compile", body, True), (
+        finding
+    )
+
+
+def test_a_kernel_without_extern_c_is_told_so(gpu, cp):
+    with pytest.raises(Exception, match='extern "C"'):
+        cp.RawKernel("__global__ void k() {}", "k")((1,), (1,), ())

@@ -1,0 +1,160 @@
+"""Barriers that cannot be passed, and launches that are refused or ended early."""
+
+import _thread
+import threading
+
+import numpy as np
+import pytest
+from numba import cuda
+
+import labkit
+from labkit.runtime.device import UnsupportedKernel
+
+
+def kinds(gpu):
+    return [(finding.kind, finding.severity) for finding in gpu.findings]
+
+
+def test_threads_that_end_before_a_barrier_are_a_warning(gpu, run_c):
+    run_c(
+        "int* p",
+        "if (threadIdx.x >= 40) return; p[threadIdx.x] = 1; __syncthreads();",
+        1,
+        64,
+        np.zeros(64, "i4"),
+    )
+    assert kinds(gpu) == [("barrier", "warning")]
+    assert gpu.findings[0].count == 24
+
+
+def test_threads_at_different_barriers_are_an_error(gpu, run_c):
+    body = """if (threadIdx.x < 32) { p[threadIdx.x] = 1; __syncthreads(); }
+        else { __syncthreads(); atomicAdd(p, 1); }"""
+    run_c("int* p", body, 1, 64, np.zeros(64, "i4"))
+    assert ("barrier", "error") in kinds(gpu)
+
+
+def test_a_shuffle_that_waits_for_absent_lanes_is_an_error(gpu, run_c):
+    body = "int v = 0; if (threadIdx.x < 8) v = __shfl_sync(~0u, 1, 0); __syncthreads(); p[threadIdx.x] = v;"
+    run_c("int* p", body, 1, 32, np.zeros(32, "i4"))
+    assert kinds(gpu) == [("barrier", "error")]
+
+
+@pytest.mark.parametrize("call", ["__syncwarp(0xffff)", "p[threadIdx.x] = __shfl_sync(0xffff, 1, 0)"])
+def test_a_lane_must_be_in_its_own_mask(gpu, run_c, call):
+    run_c("int* p", f"{call};", 1, 20, np.zeros(32, "i4"))
+    assert kinds(gpu) == [("barrier", "error")]
+    assert "Thread 16 of block 0" in gpu.findings[0].message
+    assert "0x0000ffff" in gpu.findings[0].message
+
+
+@cuda.jit
+def spin(flag):
+    while cuda.atomic.add(flag, 0, 0) == 0:
+        pass
+
+
+@cuda.jit
+def never_ends(out):
+    i = 1
+    while i != 0:
+        i |= 2
+        out[0] = i
+
+
+@pytest.mark.parametrize(("kernel", "grid"), [(spin, 3), (never_ends, 1)])
+def test_an_endless_kernel_stops_at_the_budget(kernel, grid):
+    with labkit.virtual(budget=50_000, quiet=True) as gpu:
+        kernel[grid, 1](np.zeros(1, np.int32))
+    assert kinds(gpu) == [("runaway", "error")]
+    assert "50,000" in gpu.findings[0].message
+    assert not gpu.traces[0].completed
+
+
+def test_waiting_for_a_block_that_cannot_start_is_a_runaway():
+    @cuda.jit
+    def meet(arrived):
+        if cuda.threadIdx.x == 0:
+            cuda.atomic.add(arrived, 0, 1)
+            while cuda.atomic.add(arrived, 0, 0) < cuda.gridDim.x:
+                pass
+        cuda.syncthreads()
+
+    for blocks, expected in ((8, []), (200, [("runaway", "error")])):
+        with labkit.virtual("tx2", budget=200_000, quiet=True) as gpu:
+            meet[blocks, 64](np.zeros(1, np.int32))
+        assert kinds(gpu) == expected
+
+
+def test_ctrl_c_stops_a_launch_and_the_next_one_works():
+    flag = np.ones(1, np.int32)
+    with labkit.virtual(budget=2**60, quiet=True) as gpu:
+        spin[1, 1](flag)
+        threading.Timer(0.2, _thread.interrupt_main).start()
+        with pytest.raises(KeyboardInterrupt):
+            spin[1, 32](flag * 0)
+        spin[1, 1](flag)
+    assert [trace.completed for trace in gpu.traces] == [True, True]
+
+
+def test_a_long_launch_shows_progress(gpu, monkeypatch, capsys):
+    monkeypatch.setattr("labkit.runtime.progress._QUIET_SECONDS", 0)
+    spin[4000, 1024](np.ones(1, np.int32))
+    assert "spin on the virtual GPU: " in capsys.readouterr().err
+
+
+def test_endless_recursion_is_a_runaway(gpu, run_c):
+    before = "__device__ __noinline__ int f(int* p, int n) { return *p == n ? 0 : p[f(p, n + 2)]++; }"
+    run_c("int* p", "p[1] = f(p, 0);", 1, 1, np.int32([1, 0]), before=before)
+    assert kinds(gpu) == [("runaway", "error")]
+
+
+def test_an_instruction_that_is_lacking_is_named_and_gives_no_result(gpu, run_c):
+    with pytest.raises(UnsupportedKernel, match="movmatrix"):
+        body = 'asm("movmatrix.sync.aligned.m8n8.trans.b16 %0, %1;" : "=r"(p[threadIdx.x]) : "r"(1));'
+        run_c("int* p", body, 1, 32, np.zeros(32, "i4"))
+    assert kinds(gpu) == [("unsupported", "error")]
+
+
+def test_a_failed_assertion_raises_as_on_a_card(gpu, run_c):
+    with pytest.raises(Exception, match=r"threadIdx\.x < 3"):
+        run_c("", "assert(threadIdx.x < 3);", 1, 4)
+    assert "Thread 3" in gpu.findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("configuration", "words"),
+    [
+        ((0, 32), "0 blocks"),
+        ((1, (32, 33)), "1,056"),
+        ((1, (1, 1, 65)), "64"),
+        (((1, 70_000), 1), "65,535"),
+        ((1, 1, 0, 60_000), "60,000"),
+        ((2**31 - 1, 1024), "at most"),
+    ],
+)
+def test_a_launch_past_a_limit_is_refused(gpu, configuration, words):
+    with pytest.raises(Exception, match=words):
+        spin[configuration](np.ones(1, np.int32))
+    assert len(gpu.findings) == 1
+    assert gpu.traces == []
+
+
+def test_a_tx2_refuses_a_block_that_a_desktop_takes(gpu):
+    import cupy as cp
+
+    code = """extern "C" __global__ void hungry(float* p, int rounds) {
+        float v[40];
+        for (int i = 0; i < 40; i++) v[i] = p[i];
+        for (int r = 0; r < rounds; r++) for (int i = 0; i < 40; i++) v[i] = v[i] * v[(i + 1) % 40] + 1;
+        for (int i = 0; i < 40; i++) p[40 + threadIdx.x * 40 + i] = v[i];
+    }"""
+    launch = cp.RawKernel(code, "hungry"), 1, 1024, np.zeros(41_000, "f4"), np.int32(1)
+    assert 32 < labkit.trace(*launch).counters["registers_per_thread"] <= 64
+    with pytest.raises(Exception, match=r"OUT_OF_RESOURCES.*compute capability 7\.5"):
+        labkit.trace(*launch, board="tx2")
+
+
+def test_an_allocation_past_the_limit_is_refused_at_once():
+    with labkit.virtual("nano"), pytest.raises(Exception, match=r"Cannot allocate 8,000,000,000 bytes"):
+        cuda.device_array(10**9)
