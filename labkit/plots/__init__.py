@@ -5,6 +5,7 @@ from labkit.plots.block_sizes import occupancy
 from labkit.plots.coalescing import sectors
 from labkit.plots.divergence import lanes
 from labkit.plots.images import difference, image
+from labkit.plots.memory_traffic import traffic
 from labkit.plots.ownership import threads
 from labkit.plots.races import race
 from labkit.plots.source_lines import lines
@@ -29,4 +30,5 @@ __all__ = [
     "threads",
     "time_against_size",
     "timeline",
+    "traffic",
 ]

@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 from matplotlib.transforms import offset_copy
@@ -27,9 +26,9 @@ def heading(figure: Figure, text: str, location: Location) -> None:
     figure.axes[0].set_title(quote(location), fontdict=CODE)
 
 
-def key(axes: Axes, colours: Mapping[str, Any], extra: Iterable[Artist] = ()) -> None:
+def key(axes: Axes, colours: Mapping[str, Any], extra: Iterable[Any] = ()) -> None:
     """A legend under the axes and their label, to be read along its rows."""
-    handles: list[Artist] = [
+    handles: list[Any] = [
         Patch(facecolor=colour, edgecolor=GREY, linewidth=0.4, label=label)
         for label, colour in colours.items()
     ]

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from labkit.plots import captions
-from labkit.plots.captions import picture
-from labkit.plots.style import BLUE, GREEN, VERMILION, Figure, footnote, new_figure
+from labkit.plots.style import BLUE, GREEN, VERMILION, Figure, footnote, new_figure, styled, title
 
 if TYPE_CHECKING:
     from labkit.runtime.device import VirtualGpu
@@ -18,9 +17,9 @@ _PARTS = {"copies": BLUE, "kernels, through the cache": GREEN, "kernels, uncache
 _HATCHES = ("", "", "//")
 
 
-@picture
+@styled
 def traffic(runs: Mapping[str, VirtualGpu], per: tuple[float, str] | None = None) -> Figure:
-    """A bar for each labelled `with labkit.virtual() as gpu`. `per=(640 * 480, "pixel")` divides the bytes."""
+    """A bar for each labelled `with labkit.virtual() as gpu`. `per=(4096, "pixel")` divides the bytes."""
     if not isinstance(runs, Mapping) or not runs or not all(hasattr(gpu, "log") for gpu in runs.values()):
         raise TypeError('Give a dictionary such as {"my label": gpu}, from `with labkit.virtual() as gpu:`.')
     count, unit = (per[0], f"bytes for each {per[1]}") if per else (1024, "KiB")
@@ -30,7 +29,7 @@ def traffic(runs: Mapping[str, VirtualGpu], per: tuple[float, str] | None = None
     totals = sizes.sum(axis=1)
     if not totals.any():
         raise ValueError("Nothing was copied or launched inside the `with` blocks.")
-    figure = new_figure(height=1.9 + 0.3 * len(runs))
+    figure = new_figure(height=2.0 + 0.3 * len(runs))
     axes = figure.subplots()
     rows, lefts = range(len(runs)), sizes.cumsum(axis=1) - sizes
     for part, (label, colour) in enumerate(_PARTS.items()):
@@ -41,7 +40,7 @@ def traffic(runs: Mapping[str, VirtualGpu], per: tuple[float, str] | None = None
     axes.set(xlim=(0, 1.1 * totals.max()), ylim=(len(runs) - 0.5, -0.5), xlabel=f"{unit} (shorter is better)")
     axes.tick_params(axis="y", length=0)
     axes.grid(axis="x")
-    captions.heading(axes, "Memory traffic")
+    title(figure, "Memory traffic")
     captions.key(
         axes, {}, [bars for bars, used in zip(axes.containers, sizes.any(axis=0), strict=True) if used]
     )
