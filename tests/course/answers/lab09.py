@@ -1,0 +1,112 @@
+import cupy as cp
+import numpy as np
+from numba import cuda
+
+
+def quarter_turn(pitch):
+    @cuda.jit
+    def quarter_turn(image, out):
+        turned = cuda.shared.array((32, pitch), np.float32)
+        x, y = cuda.threadIdx.x, cuda.threadIdx.y
+        col, row = cuda.grid(2)
+        if row < image.shape[0] and col < image.shape[1]:
+            turned[x, 31 - y] = image[row, col]
+        cuda.syncthreads()
+        row, col = 32 * cuda.blockIdx.x + y, image.shape[0] - 32 * (cuda.blockIdx.y + 1) + x
+        if row < out.shape[0] and col >= 0:
+            out[row, col] = turned[y, x]
+
+    return quarter_turn
+
+
+@cuda.jit
+def quarter_turn_with_no_tile(image, out):
+    col, row = cuda.grid(2)
+    if row < image.shape[0] and col < image.shape[1]:
+        out[col, image.shape[0] - 1 - row] = image[row, col]
+
+
+def running_totals(size, pitch, last_pitch):
+    source = f"""
+extern "C" __global__ void running_totals(const float* a, float* out, int rows) {{
+    __shared__ float tile[{size}];
+    int t = threadIdx.x, top = blockIdx.x * 32;
+    for (int r = 0; r < 32; ++r) tile[r * {pitch} + t] = top + r < rows ? a[(top + r) * 32 + t] : 0;
+    __syncthreads();
+    float total = 0;
+    for (int c = 0; c < 32; ++c) tile[t * {pitch} + c] = total += tile[t * {pitch} + c];
+    __syncthreads();
+    for (int r = 0; r < 32 && top + r < rows; ++r) out[(top + r) * 32 + t] = tile[r * {last_pitch} + t];
+}}"""
+    return cp.RawKernel(source, "running_totals")
+
+
+def most_alike(per_thread, per_side, clears=True):
+    @cuda.jit
+    def most_alike(dice, out):
+        counts = cuda.shared.array(128 * 17, np.int32)
+        player, first = cuda.grid(1), cuda.threadIdx.x * per_thread
+        if player >= out.size:
+            return
+        for side in range(16 if clears else 1):
+            counts[first + side * per_side] = 0
+        best = 0
+        for throw in range(len(dice)):
+            at = first + dice[throw, player] * per_side
+            count = counts[at] + 1
+            counts[at], best = count, max(best, count)
+        out[player] = best
+
+    return most_alike
+
+
+def symmetrise(pitch, column):
+    source = f"""
+#define ITEM(row, col) tile[row][{column}]
+extern "C" __global__ void symmetrise(const float* a, float* out) {{
+    __shared__ float tile[32][{pitch}];
+    int x = threadIdx.x, y = threadIdx.y, i = (blockIdx.x * 32 + y) * 32 + x;
+    ITEM(y, x) = a[i];
+    __syncthreads();
+    out[i] = 0.5f * (ITEM(y, x) + ITEM(x, y));
+}}"""
+    return cp.RawKernel(source, "symmetrise")
+
+
+ANSWERS = {
+    "09.quarter_turn": {
+        "stub": "never written",
+        "right": [quarter_turn(33), quarter_turn(35)],
+        "wrong": [
+            (quarter_turn(32), "Correct, but 32 times the shared store wavefronts"),
+            (quarter_turn(34), "Correct, but 2 times the shared store wavefronts"),
+            (quarter_turn_with_no_tile, "Correct, but 8 times the sectors written"),
+        ],
+    },
+    "09.running_totals": {
+        "stub": "out-of-bounds",
+        "right": [running_totals(32 * 35, 35, 35)],
+        "wrong": [
+            (running_totals(32 * 33, 33, 32), "uninitialised"),
+            (running_totals(32 * 32, 32, 32), "Correct, but .* times the shared load wavefronts"),
+        ],
+    },
+    "09.most_alike": {
+        "stub": "Correct, but .* times the shared load wavefronts",
+        "right": [most_alike(per_thread=1, per_side=128)],
+        "wrong": [
+            (most_alike(per_thread=17, per_side=1), "Correct, but .* times the shared load wavefronts"),
+            (most_alike(per_thread=1, per_side=129), "Correct, but .* times the shared load wavefronts"),
+            (most_alike(per_thread=1, per_side=128, clears=False), "uninitialised"),
+        ],
+    },
+    "09.symmetrise": {
+        "stub": "never written",
+        "right": [symmetrise(32, "col ^ row")],
+        "wrong": [
+            (symmetrise(32, "col"), "Correct, but .* times the shared load wavefronts"),
+            (symmetrise(33, "col"), "Correct, but too many bytes of shared memory"),
+            (symmetrise(32, "col + row"), "out-of-bounds"),
+        ],
+    },
+}
