@@ -62,6 +62,10 @@ class Outcome:
         return totals
 
     def _count(self, operation: Operation) -> dict[str, int]:
+        traffic = {"dram_bytes": operation.dram_bytes(self.board), "uncached_bytes": operation.uncached}
+        return traffic | self._count_of_its_kind(operation)
+
+    def _count_of_its_kind(self, operation: Operation) -> dict[str, int]:
         if operation.kind == "copy":
             direction, is_pageable = operation.name.replace(" ", "_"), operation.memory == "pageable"
             overlaps = any(
@@ -90,6 +94,7 @@ _OTHER_OPERATIONS = {
 _LOG_COUNTERS = (
     *(f"{unit}_{way}" for unit in ("copies", "bytes") for way in ("to_device", "to_host", "on_device")),
     *("copies", "pageable_copies", "overlapped_copies", "migrations", "migrated_bytes"),
+    *("dram_bytes", "uncached_bytes"),
     *_OTHER_OPERATIONS.values(),
 )
 
