@@ -1,0 +1,221 @@
+"""A compiled kernel as plain data: taken from a launch in one process, and launched in another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from labkit.runtime import compilers
+from labkit.runtime.device import MEMORY, VirtualGpu
+from labkit.runtime.modules import CompiledModule
+from labkit.runtime.patches import Patches
+from labkit.runtime.timeline import DEFAULT_STREAM
+from labkit.runtime.tracing import launch_on
+from labkit.vgpu.arrays import Array
+from labkit.vgpu.findings import Location, Triple
+from labkit.vgpu.module import IndexCheck, Kernel
+
+Number = Literal["int", "float16", "float32", "float64"]
+_FLOATS: tuple[Number, ...] = ("float16", "float32", "float64")
+
+
+class NotPortable(Exception):
+    """The kernel works only in the process that compiled it."""
+
+
+@dataclass(frozen=True)
+class Build:
+    """The code of a kernel for one set of argument types."""
+
+    ptx: list[str]
+    #: Numba's second build, with index checks. Nothing proves that it matches the first.
+    checked_ptx: list[str]
+    symbol: str
+    register_limit: int | None
+    #: What the host has put in `__constant__` and `__device__` variables.
+    variables: dict[str, bytes]
+    #: What each parameter is converted to, since a Numba kernel may declare types of its own.
+    numbers: list[Number]
+    language: Literal["python", "cuda"]
+    # The rest serves only to word findings.
+    name: str
+    array_names: list[str]
+    source: list[Location]
+    places: list[tuple[str, int, Location]]
+    index_checks: dict[int, IndexCheck]
+    declared_arrays: dict[str, Array]
+
+
+@dataclass(frozen=True)
+class Shape:
+    grid: Triple
+    block: Triple
+    dynamic_shared_bytes: int = 0
+    shared_opt_in: int | None = None
+    cooperative: bool = False
+
+
+def triple(shape: Any) -> Triple:
+    x, y, z = (*(shape if isinstance(shape, tuple | list) else [shape]), 1, 1)[:3]
+    return int(x), int(y), int(z)
+
+
+def stand_in(argument: Any) -> Any:
+    """A value that compiles as `argument` does, and tells nothing of its contents. Numbers become 1."""
+    if isinstance(argument, tuple):
+        return tuple(map(stand_in, argument))
+    if isinstance(argument, np.ndarray):
+        order: Any = "F" if argument.flags.f_contiguous and not argument.flags.c_contiguous else "C"
+        return np.zeros([min(length, 2) for length in argument.shape], argument.dtype, order)
+    if isinstance(argument, complex | np.complexfloating):
+        return type(argument)(1 + 1j)
+    if isinstance(argument, int | float | np.number | np.bool_):
+        return type(argument)(1)
+    raise NotPortable(f"A kernel's arguments must be arrays and numbers, not a {type(argument).__name__}.")
+
+
+def capture(
+    gpu: VirtualGpu, kernel: Any, grid: Any, block: Any, stand_ins: Sequence[Any], shared: int
+) -> tuple[Build, Shape]:
+    """Do all of a launch but run it, so that faults of compiling and of arguments are reported as ever."""
+    captured = []
+
+    def record(
+        loaded: Kernel,
+        grid: Triple,
+        block: Triple,
+        parameters: Sequence[bytes],
+        arrays: Sequence[Array],
+        stream: int,
+        is_own: bool = True,
+        **options: Any,
+    ) -> None:
+        captured.append((_describe(loaded, parameters, arrays), Shape(grid, block, **options)))
+
+    patches = Patches()
+    patches.set(gpu, "launch", record)
+    try:
+        launch_on(gpu, kernel, grid, block, tuple(stand_ins), shared)
+    finally:
+        patches.undo()
+    return captured[-1]
+
+
+def _describe(kernel: Kernel, parameters: Sequence[bytes], arrays: Sequence[Array]) -> Build:
+    module = kernel.module
+    assert isinstance(module, CompiledModule)
+    if module.holds_addresses:
+        raise NotPortable(f"`{kernel.name}` uses a device array that is not one of its arguments.")
+    lines = {(check.file, check.line) for check in kernel.index_checks.values()}
+    for build in filter(None, (module.plain, module.checked)):
+        for function in build.functions.values():
+            lines.update(line for instruction in function.instructions for line in instruction.origin)
+    ones = {np.array(1, name).tobytes(): name for name in _FLOATS}
+    return Build(
+        module.ptx,
+        module.checked_ptx,
+        kernel.symbol,
+        module.register_limit,
+        {
+            name: module.variables[name].data.tobytes()
+            for name, variable in module.plain.variables.items()
+            if name in module.variables and not variable.pointers
+        },
+        [ones.get(parameter, "int") for parameter in parameters],
+        "python" if kernel.language == "python" else "cuda",
+        kernel.name,
+        [array.name for array in arrays],
+        list(kernel.source),
+        [(*line, place) for line in sorted(lines) if (place := kernel.locate(*line))],
+        dict(kernel.index_checks),
+        dict(kernel.declared_arrays),
+    )
+
+
+def load(build: Build, target: compilers.Target, with_index_checks: bool) -> Kernel:
+    module = CompiledModule(build.ptx, build.checked_ptx if with_index_checks else ())
+    for name, data in build.variables.items():
+        module.variables[name].data[:] = np.frombuffer(data, np.uint8)
+    places = {(file, line): place for file, line, place in build.places}
+
+    def count_registers() -> int:
+        return compilers.count_registers(target, build.ptx, limit=build.register_limit)[build.symbol]
+
+    return Kernel(
+        module,
+        build.symbol,
+        build.name,
+        target=target,
+        count_registers=count_registers,
+        locate=lambda file, line: places.get((file, line)),
+        source=build.source,
+        language=build.language,
+        index_checks=build.index_checks,
+        declared_arrays=build.declared_arrays,
+    )
+
+
+def launch(gpu: VirtualGpu, build: Build, kernel: Kernel, shape: Shape, arguments: Sequence[Any]) -> None:
+    """Launch a loaded build on NumPy arrays and numbers. The arrays get the results."""
+    is_numba = build.language == "python"
+    names, arrays, visits = iter(build.array_names), [], []
+    values: list[Any] = []
+    for argument in _flattened(arguments):
+        if not isinstance(argument, np.ndarray) or _is_struct(argument):
+            is_pair = is_numba and np.iscomplexobj(argument)
+            values += [argument.real, argument.imag] if is_pair else [argument]
+            continue
+        host = argument if argument.flags.f_contiguous else np.ascontiguousarray(argument)
+        allocation = gpu.allocate(host.nbytes)
+        MEMORY.write(allocation.address, host.nbytes, _bytes_of(host))
+        visits.append((argument, host, allocation))
+        name, address = next(names, "an array"), allocation.address
+        arrays.append(Array(name, "global", address, host.shape, host.itemsize, host.strides, not is_numba))
+        # Numba passes an array as two unused words, its size, its item size, its address, shape and strides.
+        values += (
+            [0, 0, host.size, host.itemsize, address, *host.shape, *host.strides] if is_numba else [address]
+        )
+    if is_numba:
+        parameters = [_converted(*pair) for pair in zip(values, build.numbers, strict=True)]
+    else:
+        parameters = [np.array(value).tobytes() for value in values[: len(build.numbers)]]
+    try:
+        gpu.launch(
+            kernel,
+            shape.grid,
+            shape.block,
+            parameters,
+            arrays,
+            DEFAULT_STREAM,
+            dynamic_shared_bytes=shape.dynamic_shared_bytes,
+            shared_opt_in=shape.shared_opt_in,
+            cooperative=shape.cooperative,
+        )
+        for argument, host, allocation in visits:
+            argument[...] = np.ndarray(host.shape, host.dtype, allocation.data, strides=host.strides)
+    finally:
+        for _, _, allocation in visits:
+            MEMORY.free(allocation)
+
+
+def _flattened(arguments: Sequence[Any]) -> Iterator[Any]:
+    for argument in arguments:
+        yield from _flattened(argument) if isinstance(argument, tuple) else [argument]
+
+
+def _is_struct(array: np.ndarray) -> bool:
+    """One record is passed by value, as in `labkit.trace`."""
+    return bool(array.dtype.names) and array.size == 1
+
+
+def _bytes_of(array: np.ndarray) -> np.ndarray:
+    return array.ravel("K").view(np.uint8)
+
+
+def _converted(value: Any, number: Number) -> bytes:
+    if number == "int":
+        return (int(value) % 2**64).to_bytes(8, "little")
+    return np.array(value, number).tobytes()
