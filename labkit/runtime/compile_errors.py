@@ -10,7 +10,7 @@ from labkit.vgpu.findings import Finding, Location
 _NUMBA_CURES = [
     (r"function shared\.array|function local\.array|(shared|local)\.array.*found for",
      "The shape of a shared or local array must be a constant, and its dtype a type.",
-     "Size it with a literal or a global such as TILE = 32, as in cuda.shared.array(TILE, np.float32)."),
+     "Size it with a literal or a global such as TILE = 32. Work out even TILE + 1 outside the kernel."),
     (r"NRT required|NRT is not enabled|Only accept returning of array|array_?expr|allocat",
      "This needs a new array, and a kernel cannot allocate one.",
      "Work on one element at a time in a loop, or use cuda.local.array for scratch space."),
@@ -96,6 +96,8 @@ def from_numba(error: Exception, kernel: str, places: list[tuple[str, int]], fal
     first = next(
         (line.strip() for line in text.splitlines() if not _NOISE.search(line)), type(error).__name__
     )
+    if isinstance(error, KeyError | AssertionError | IndexError):
+        first = f"Numba's compiler failed on this line with {type(error).__name__}: {first}"
     if call := re.search(r">>> (.*)", text):
         first = f"There is no {call[1].strip()} in a kernel"
     fix = "A kernel may use only numbers, arrays, loops, the math module and device functions."

@@ -167,6 +167,8 @@ def _race(fault: Fault) -> Finding:
     else:
         fix = f"{spelling['barrier']} does not reach other blocks: "
         fix += "split the work into two launches, or write to a second array."
+        if fault.program.has_atomics and not fault.program.has_fences:
+            fix += f" If an atomic hands the data over, put {spelling['fence']} before the atomic."
     if fault.program.waits and not fault.program.has_fences:
         fix = f"Call {spelling['fence']} before releasing the lock or setting the flag."
     finding = fault.finding("race", message, fix)
@@ -206,6 +208,15 @@ def _not_in_mask(fault: Fault) -> Finding:
     return fault.finding("barrier", message + fault.how_often(), fix)
 
 
+def _absent_lane(fault: Fault) -> Finding:
+    message = (
+        "This shuffle reads from a lane that has returned, does not exist or is not in the mask. "
+        f"The value is undefined, and {fault.who} goes on to use it on line {fault.other_location.line}."
+    )
+    fix = "Keep all 32 lanes in the shuffle: let spare threads offer a neutral value, such as 0."
+    return replace(fault.finding("uninitialised", message, fix), other=fault.other_location)
+
+
 def _races_unchecked(fault: Fault) -> Finding:
     message = f"The launch is too large for every access to {fault.name} to be checked for races."
     finding = fault.finding("unsupported", message, "Check the kernel on a smaller input.", "warning")
@@ -226,5 +237,6 @@ EXPLANATIONS: dict[Problem, Callable[[Fault], Finding]] = {
     Problem.BARRIER_MISMATCH: _barrier_mismatch,
     Problem.COLLECTIVE_INCOMPLETE: _collective_incomplete,
     Problem.NOT_IN_MASK: _not_in_mask,
+    Problem.ABSENT_LANE: _absent_lane,
     Problem.RACES_UNCHECKED: _races_unchecked,
 }

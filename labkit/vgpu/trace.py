@@ -60,6 +60,9 @@ class Traffic(NamedTuple):
     allocated_bytes: int
     loaded_sectors: int
     stored_sectors: int
+    #: From the lowest address to just past the highest. Atomics are in neither.
+    loaded: range
+    stored: range
 
 
 class Trace:
@@ -160,9 +163,11 @@ class Trace:
         for region in self._touched:
             array = self._names.array(region["space"], region["number"], int(region["address"]))
             assert array
-            result.append(
-                Traffic(array, *(int(region[name]) for name in ("size", "loaded_sectors", "stored_sectors")))
+            size, loads, stores = (int(region[name]) for name in ("size", "loaded_sectors", "stored_sectors"))
+            loaded, stored = (
+                range(region[f"{way}_start"], region[f"{way}_end"]) for way in ("loaded", "stored")
             )
+            result.append(Traffic(array, size, loads, stores, loaded, stored))
         return result
 
     def as_json(self) -> dict[str, Any]:

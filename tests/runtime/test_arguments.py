@@ -175,3 +175,18 @@ def test_a_c_error_gets_its_line_and_a_cure(gpu, run_c, body, fix):
 def test_a_kernel_without_extern_c_is_told_so(gpu, cp):
     with pytest.raises(Exception, match='extern "C"'):
         cp.RawKernel("__global__ void k() {}", "k")((1,), (1,), ())
+
+
+def test_a_slice_of_a_mapped_array_is_explained(gpu):
+    @cuda.jit
+    def clear(a):
+        a[0] = 0
+
+    with pytest.raises(TypeError, match="as_cuda_array"):
+        clear[1, 1](cuda.mapped_array(8)[4:])
+    assert [finding.kind for finding in gpu.findings] == ["argument"]
+
+
+def test_compiling_leaves_pythons_shared_bytes_alone(run_c):
+    run_c("", "// An empty log is one byte long, and Python keeps one object for each such string.", 1, 1)
+    assert bytes([32])[0] == 32

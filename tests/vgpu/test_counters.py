@@ -73,3 +73,11 @@ def test_numbas_print_runs_once_a_thread(gpu, capsys):
 
     greet[1, 2](np.float32([0.5, 2]))
     assert capsys.readouterr().out == "thread 0 0.500000\nthread 1 2.000000\n"
+
+
+def test_traffic_has_the_span_of_loads_and_of_stores(run_c):
+    (traffic,) = run_c(
+        "int* p", "p[16 + threadIdx.x] = p[3]; atomicAdd(p, 1);", 1, 8, np.zeros(64, "i4")
+    ).traffic
+    spans = [(span.start - traffic.array.address, len(span)) for span in (traffic.loaded, traffic.stored)]
+    assert spans == [(12, 4), (64, 32)]

@@ -158,3 +158,30 @@ def test_a_tx2_refuses_a_block_that_a_desktop_takes(gpu):
 def test_an_allocation_past_the_limit_is_refused_at_once():
     with labkit.virtual("nano"), pytest.raises(Exception, match=r"Cannot allocate 8,000,000,000 bytes"):
         cuda.device_array(10**9)
+
+
+WARP_SUM = """
+int t = threadIdx.x;
+{start}
+for (int d = {first}; d; d /= 2) {{ int other = __shfl_down_sync({mask}, v, d); {add} }}
+if (t == 0) p[0] = v;"""
+
+
+@pytest.mark.parametrize(
+    ("threads", "start", "first", "mask", "add", "expected"),
+    [
+        (32, "if (t >= n) return; int v = 1;", 16, "~0u", "v += other;", [("uninitialised", "error")]),
+        (20, "int v = t < n;", 16, "~0u", "v += other;", [("uninitialised", "error")]),
+        (32, "int v = t < n;", 16, "~0u", "v += other;", []),
+        (32, "if (t >= n) return; int v = 1;", 16, "~0u", "if (t + d < n) v += other;", []),
+        (32, "if (t >= 16) return; int v = t < n;", 8, "0xffff", "v += other;", []),
+    ],
+    ids=["returned", "short block", "padded", "guarded", "half a warp"],
+)
+def test_a_value_from_an_absent_lane_is_a_fault_only_if_used(
+    gpu, run_c, threads, start, first, mask, add, expected
+):
+    body = WARP_SUM.format(start=start, first=first, mask=mask, add=add)
+    run_c("int* p, int n", body, 2, threads, out := np.zeros(1, "i4"), np.int32(5))
+    assert kinds(gpu) == expected
+    assert expected or out[0] == 5

@@ -196,6 +196,11 @@ def _device_view(
     shim = array._strided_memory_view_shim
     # Holding the array keeps a temporary copy alive until the launch is over.
     view = SimpleNamespace(array=array, **{name: getattr(shim, name) for name in shim.__slots__})
+    if view.size and view.ptr is None:
+        raise TypeError(
+            "a slice or a copy of a mapped or managed array has no GPU address that Numba knows. "
+            "Pass the whole array, or a slice of cuda.as_cuda_array(array)"
+        )
     if view.size and MEMORY.find(view.ptr) is None:
         raise BackendError(
             "This array is on the real GPU. Copy it to the host before `with labkit.virtual():`."

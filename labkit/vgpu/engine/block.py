@@ -44,7 +44,8 @@ class Outcome(IntEnum):
 @compiled
 def furnish(launch: Launch, block: Block) -> bool:
     """Give a place on the GPU its registers and shared memory. Later blocks inherit what is left in them."""
-    warp_bytes = launch.register_bytes + WARP_ROWS_BYTES + WARP_SIZE * launch.stack_bytes
+    table_bytes = (launch.register_bytes // WARP_SIZE + ROW_BYTES) & -ROW_BYTES
+    warp_bytes = launch.register_bytes + WARP_ROWS_BYTES + table_bytes + WARP_SIZE * launch.stack_bytes
     storage = allocate(launch, launch.warps_per_block * warp_bytes)
     warps = allocate(launch, launch.warps_per_block * WARP_BYTES)
     block.shared = allocate(launch, launch.shared_count * REGION_BYTES)
@@ -60,7 +61,8 @@ def furnish(launch: Launch, block: Block) -> bool:
         warp = warp_at(warps, index)
         warp.index, warp.registers = index, storage + index * warp_bytes
         warp.rows = warp.registers + launch.register_bytes
-        warp.stacks = warp.rows + WARP_ROWS_BYTES
+        warp.undefined = warp.rows + WARP_ROWS_BYTES
+        warp.stacks = warp.undefined + table_bytes
         for lane in range(WARP_SIZE):
             thread = index * WARP_SIZE + lane
             words(_fixed(warp, Fixed.THREAD_X))[lane] = thread % launch.block_x
@@ -88,7 +90,7 @@ def start_block(launch: Launch, block: Block, number: int) -> None:
         warp = warp_at(block.warps, index)
         warp.thread = (number << launch.block_shift) + index * WARP_SIZE
         warp.live = _all_threads(launch, warp)
-        warp.acquired = warp.idle_turns = 0
+        warp.acquired = warp.idle_turns = warp.has_undefined = 0
         fill_lanes(warp.rows + PCS, launch.entry, ALL_LANES)
         fill_lanes(_fixed(warp, Fixed.STACK_POINTER), STACK_START, ALL_LANES)
         fill_lanes(_fixed(warp, Fixed.BLOCK_X), x, ALL_LANES)

@@ -197,6 +197,7 @@ class Problem(IntEnum):
     BARRIER_MISMATCH = auto()
     COLLECTIVE_INCOMPLETE = auto()
     NOT_IN_MASK = auto()
+    ABSENT_LANE = auto()
     RACES_UNCHECKED = auto()
 
 

@@ -17,6 +17,7 @@ from labkit.vgpu.engine.records import (
     region_at,
     row,
 )
+from labkit.vgpu.engine.undefined import set_undefined, start_following
 
 
 @compiled
@@ -46,6 +47,9 @@ def complete(launch: Launch, warp: Warp, expected: int) -> None:
         ins = instruction_at(launch.code, words(warp.rows + PCS)[lane] - 1)
         present = (members[lane] & arrived) | 1 << lane
         if ins.mode != Collective.SYNC:
+            if warp.has_undefined:
+                set_undefined(warp, ins.d, 1 << lane, 0)
+                set_undefined(warp, ins.second_result, 1 << lane, 0)
             result, flag = _result(launch, warp, ins, lane, present)
             words(warp.registers + ins.d)[lane] = result & ins.keep
             words(warp.registers + ins.second_result)[lane] = flag
@@ -60,9 +64,13 @@ def _result(launch: Launch, warp: Warp, ins: Instruction, lane: int, present: in
     if mode <= Collective.IDX:
         distance, limits = words(row(launch, warp, ins.b))[lane], words(row(launch, warp, ins.c))[lane]
         source, in_range = _shuffle_source(mode, lane, distance & 31, limits)
-        if not in_range:
-            return offered[lane], False
-        return offered[source] if (present >> source) & 1 else 0, True
+        source = source if in_range else lane
+        is_absent = (present >> source) & 1 == 0
+        if is_absent:
+            start_following(launch, warp, ins.site)
+        if is_absent or (warp.has_undefined and (warp.offers_undefined >> source) & 1):
+            set_undefined(warp, ins.d, 1 << lane, -1)
+        return 0 if is_absent else offered[source], in_range
     if mode == Collective.REDUCE:
         total = offered[lane]
         for other in range(WARP_SIZE):

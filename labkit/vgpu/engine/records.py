@@ -72,6 +72,11 @@ class Region:
     changed: int
     loaded_sectors: int
     stored_sectors: int
+    #: The span of addresses that loads, and plain stores, have reached. The end is 0 until one does.
+    loaded_start: int
+    loaded_end: int
+    stored_start: int
+    stored_end: int
 
 
 class Warp:
@@ -92,6 +97,12 @@ class Warp:
     #: When all its lanes last synchronised, and when one of them last acquired.
     synchronised: int
     acquired: int
+    #: Once a shuffle has read from an absent lane: its site, for each register the lanes whose value
+    #: is undefined, and the lanes that offer such a value to a shuffle.
+    has_undefined: int
+    undefined_site: int
+    undefined: int
+    offers_undefined: int
 
 
 class Block:

@@ -1,7 +1,16 @@
 """Counting what one warp's request costs, as the hardware's counters do."""
 
 from labkit.vgpu.engine.codes import ROW_BYTES, TALLIES, WARP_SIZE, Op, Space, Tally
-from labkit.vgpu.engine.native import Pointer, compiled, copy_bytes, count_ones, inlined, lowest_bit, words
+from labkit.vgpu.engine.native import (
+    Pointer,
+    compiled,
+    copy_bytes,
+    count_ones,
+    inlined,
+    lowest_bit,
+    words,
+    wrapping_add,
+)
 from labkit.vgpu.engine.records import (
     ADDRESSES,
     BANKS,
@@ -48,15 +57,31 @@ def count_request(
         tally(launch, pc, Tally.GLOBAL_REQUESTS, int(is_new))
         tally(launch, pc, Tally.GLOBAL_SECTORS, cost)
         tally(launch, pc, Tally.GLOBAL_BYTES, count_ones(lanes) * ins.counted_size)
-        if ins.op == Op.LOAD:
-            region.loaded_sectors += cost
-        else:
-            region.stored_sectors += cost
+        _add_to_region(launch, ins, region, lanes, cost)
     if ins.op == Op.ATOMIC:
         conflicts = count_ones(lanes) - _distinct(launch, lanes, lowest_bit(ins.size))
         tally(launch, pc, Tally.ATOMIC_CONFLICTS, conflicts)
     if launch.request_count < launch.request_capacity:
         _record(launch, warp, pc, region, lanes, cost)
+
+
+@inlined
+def _add_to_region(launch: Launch, ins: Instruction, region: Region, lanes: int, sectors: int) -> None:
+    addresses = words(launch.scratch + ADDRESSES)
+    first = lowest = highest = addresses[lowest_bit(lanes)]
+    for lane in range(WARP_SIZE if lanes & (lanes - 1) else 0):
+        address = addresses[lane] if (lanes >> lane) & 1 else first
+        lowest, highest = min(lowest, address), max(highest, address)
+    end = wrapping_add(highest, ins.size * ins.count)
+    if ins.op == Op.LOAD:
+        region.loaded_sectors += sectors
+        region.loaded_start = min(region.loaded_start, lowest) if region.loaded_end else lowest
+        region.loaded_end = max(region.loaded_end, end)
+    else:
+        region.stored_sectors += sectors
+    if ins.op == Op.STORE:
+        region.stored_start = min(region.stored_start, lowest) if region.stored_end else lowest
+        region.stored_end = max(region.stored_end, end)
 
 
 @inlined

@@ -1,6 +1,6 @@
 """Running one warp. Each lane has its own program counter, and those furthest behind go first."""
 
-from labkit.vgpu.engine import collectives, floats, integers
+from labkit.vgpu.engine import collectives, floats, integers, undefined
 from labkit.vgpu.engine.access import access
 from labkit.vgpu.engine.codes import HostCall, Op, Problem, Rounding, Status, Tally
 from labkit.vgpu.engine.faults import note
@@ -86,6 +86,8 @@ def _run_together(launch: Launch, block: Block, warp: Warp, pc: int, lanes: int,
         pc += 1
         if active == 0:
             continue
+        if warp.has_undefined:
+            undefined.follow(launch, warp, ins, active)
 
         if op < Op.LOAD:
             _compute(launch, warp, ins, active)
