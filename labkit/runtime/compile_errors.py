@@ -11,6 +11,18 @@ _NUMBA_CURES = [
     (r"function shared\.array|function local\.array|(shared|local)\.array.*found for",
      "The shape of a shared or local array must be a constant, and its dtype a type.",
      "Size it with a literal or a global such as TILE = 32. Work out even TILE + 1 outside the kernel."),
+    (r"(?m)^Line: .*\bf[\"']",
+     "A kernel cannot build a string.",
+     'Give print the parts one by one, as in print("x is", x).'),
+    (r"of type (?:reflected )?list\(|(?m:^Line: .*= *\[)",
+     "A kernel cannot make a list.",
+     "Use a tuple for a few fixed values, or cuda.local.array for scratch space."),
+    (r"setitem\(readonly array",
+     "This array is a constant or a global of the program, and a kernel can only read those.",
+     "Pass an array that the kernel writes as an argument."),
+    (r"Untyped global name '_\w*impl\w*'",
+     "This line calls a library function that has no form for a kernel.",
+     "Loop over the elements and use the math module; for random numbers, see numba.cuda.random."),
     (r"NRT required|NRT is not enabled|Only accept returning of array|array_?expr|allocat",
      "This needs a new array, and a kernel cannot allocate one.",
      "Work on one element at a time in a loop, or use cuda.local.array for scratch space."),
@@ -91,7 +103,7 @@ def from_numba(error: Exception, kernel: str, places: list[tuple[str, int]], fal
     ]
     location = next((found for place in own if (found := sources.line_of(*place)).text), fallback)
     for pattern, message, fix in _NUMBA_CURES:
-        if match := re.search(pattern, text):
+        if match := re.search(pattern, f"{text}\nLine: {location.text}"):
             return Finding("compile", "error", message.format(*match.groups()), fix, location, kernel=kernel)
     first = next(
         (line.strip() for line in text.splitlines() if not _NOISE.search(line)), type(error).__name__

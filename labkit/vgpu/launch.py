@@ -75,6 +75,11 @@ def _admit(request: LaunchRequest) -> None:
     if (bound := kernel.program.max_threads) and threads > bound:
         message = f"The block has {threads:,} threads, and the kernel's launch bounds allow {bound:,}."
         raise refuse("block", message, "Use a smaller block, or raise the bounds.")
+    if (constant := kernel.module.constant_bytes) > board.constant_bytes:
+        message = (
+            f"The code has {constant:,} bytes of constant memory, and a GPU has {board.constant_bytes:,}."
+        )
+        raise refuse("constant", message, "Pass a table of this size as an ordinary array.", "compile")
     if request.cooperative and request.block_count > resident_limit(request):
         message = (
             f"A grid barrier needs all {request.block_count:,} blocks to be resident at once, "

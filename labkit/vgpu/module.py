@@ -63,6 +63,10 @@ class Module:
                     value = function_pointer(build, target.name)
                 data[offset : offset + 8] = np.frombuffer((value % 2**64).to_bytes(8, "little"), np.uint8)
 
+    @cached_property
+    def constant_bytes(self) -> int:
+        return sum(item.size for item in self.plain.variables.values() if item.space == "const")
+
     @property
     def kernel_names(self) -> list[str]:
         return [name for name, function in self.plain.functions.items() if function.is_kernel]

@@ -20,7 +20,7 @@ def scale(cp):
     return cp.RawKernel(code, "scale")
 
 
-TWO, FOUR = np.float32(2), np.int32(4)
+TWO, FOUR, TABLE = np.float32(2), np.int32(4), np.ones(4)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +127,22 @@ def unpacks(a):
     _, a[0] = cuda.grid(1)
 
 
+def formats(a):
+    print(f"{a[0]}")
+
+
+def makes_a_list(a):
+    a[0] = [a[1], a[2]].pop()
+
+
+def writes_a_global(a):
+    TABLE[0] = a[0]
+
+
+def calls_numpy(a):
+    a[0] = np.dot(a, a)
+
+
 def has_two_indices(a):
     a[0, 0] = 0
 
@@ -142,6 +158,10 @@ def has_two_indices(a):
         (forgets_the_axis, "cuda.threadIdx.x"),
         (misspells, "spelling"),
         (unpacks, "cuda.grid(2)"),
+        (formats, "one by one"),
+        (makes_a_list, "tuple"),
+        (writes_a_global, "as an argument"),
+        (calls_numpy, "math module"),
         (has_two_indices, "one integer for each axis"),
     ],
 )
@@ -190,3 +210,9 @@ def test_a_slice_of_a_mapped_array_is_explained(gpu):
 def test_compiling_leaves_pythons_shared_bytes_alone(run_c):
     run_c("", "// An empty log is one byte long, and Python keeps one object for each such string.", 1, 1)
     assert bytes([32])[0] == 32
+
+
+def test_too_much_constant_memory_is_refused(gpu, run_c):
+    with pytest.raises(Exception, match="80,000 bytes of constant memory"):
+        run_c("int* p", "*p = c[*p];", 1, 1, np.zeros(1, "i4"), before="__constant__ int c[20000];")
+    assert [finding.kind for finding in gpu.findings] == ["compile"]

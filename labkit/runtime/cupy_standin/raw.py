@@ -147,9 +147,7 @@ class RawKernel:
             "max_threads_per_block": min(most, program.max_threads or most),
             "shared_size_bytes": program.static_shared_bytes,
             "local_size_bytes": program.stack_bytes,
-            "const_size_bytes": sum(
-                item.size for item in build.module.variables.values() if item.kind == "constant"
-            ),
+            "const_size_bytes": build.module.constant_bytes,
             "max_dynamic_shared_size_bytes": board.shared_per_block - program.static_shared_bytes,
             "preferred_shared_memory_carveout": -1,
             **self._settings,

@@ -117,7 +117,7 @@ class VirtualFunction:
 
     @property
     def const(self) -> int:
-        return sum(item.size for item in self.build().module.variables.values() if item.kind == "constant")
+        return self.build().module.constant_bytes
 
     @property
     def maxthreads(self) -> int:

@@ -144,6 +144,8 @@ def _check_count(kernel: Any, args: tuple[Any, ...]) -> None:
 
 def _explain_arguments(kernel: Any, error: Exception) -> None:
     fix = "Pass arrays and numbers only, of the declared types if the kernel has a signature."
+    if "contiguous" in str(error):
+        fix = "Pass np.ascontiguousarray(...), or copy the whole array to the device and slice it there."
     _report(
         "argument",
         kernel,
