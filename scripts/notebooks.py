@@ -32,6 +32,7 @@ _METADATA = {
 _CELL_START = re.compile(r"^# %%( \[markdown\])?(?: tags=(\[.*\]))? *\n", re.MULTILINE)
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _PAGE_WIDTH, _PAGE_HEIGHT, _TALLEST = 1100, 1700, 24_000
+_AS_IN_JUPYTERLAB = "<style>.jp-OutputArea-output pre { font-family: var(--jp-code-font-family) }</style>"
 _EXISTING = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
@@ -188,7 +189,8 @@ def render(path: Path, folder: Path, run: bool, dark: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         source, shot = Path(scratch, "page.html"), Path(scratch, "page.png")
         # The page's scripts come from the network, and draw only formulas and diagrams.
-        source.write_text(re.sub(r"<script.*?</script>", "", page, flags=re.DOTALL), encoding="utf-8")
+        page = re.sub(r"<script.*?</script>", "", page, flags=re.DOTALL)
+        source.write_text(page.replace("</head>", f"{_AS_IN_JUPYTERLAB}</head>"), encoding="utf-8")
         options = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
         options += [
             f"--user-data-dir={scratch}",

@@ -20,9 +20,4 @@ def add(a: Array, b: Array, out: Array) -> None:
     out[i] = a[i] + b[i]
 
 
-@cuda.jit
-def report_in() -> None:
-    print("block", cuda.blockIdx.x, "thread", cuda.threadIdx.x)
-
-
 add_c = twin(add, "hello.cu")
