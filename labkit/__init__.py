@@ -5,6 +5,8 @@ from __future__ import annotations
 import importlib
 from typing import Any
 
+from labkit import advice
+
 # Loaded on first use, so that the command line starts without waiting for the compilers.
 _HOMES = {
     "start": "labkit.runtime",
@@ -22,6 +24,8 @@ _HOMES = {
 _PACKAGES = ("boards", "kernels", "plots")
 
 __all__ = [*_HOMES, *_PACKAGES]
+
+advice.install()
 
 
 def __getattr__(name: str) -> Any:

@@ -60,6 +60,10 @@ def start() -> Backend:
     return chosen
 
 
+def started() -> Backend | None:
+    return _started[0] if _started else None
+
+
 def backend() -> Backend:
     """The back end in use just now. It is started, silently, if none has been."""
     if not _started and not device.active:

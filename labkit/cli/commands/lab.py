@@ -54,4 +54,5 @@ def _serve(folder: Path, first_lesson: str | None, no_browser: bool, port: int |
         arguments.append("--allow-root")  # a container often has no other user
     # So that `!labkit ...` works in a notebook although the environment was never activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    os.execve(sys.executable, arguments, os.environ | {"PATH": path})
+    startup = {"PYTHONSTARTUP": str(Path(__file__).parents[1] / "kernel_startup.py")}
+    os.execve(sys.executable, arguments, {**startup, **os.environ, "PATH": path})

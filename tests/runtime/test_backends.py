@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from numba import cuda
+
+import labkit
+from labkit.runtime import BackendError, backends, numba_hooks, settings
+from labkit.runtime.numba_hooks import real
+
+
+@cuda.jit
+def double(a):
+    a[cuda.grid(1)] *= 2
+
+
+def test_boards_nest_and_share_their_arrays():
+    with labkit.virtual("t4") as outer:
+        a = cuda.to_device(np.ones(2))
+        with labkit.virtual("nano") as inner:
+            assert cuda.get_current_device().compute_capability == (5, 3)
+            double[1, 2](a)
+        double[2, 1](a)
+        assert (a.copy_to_host().tolist(), labkit.runtime.backend().board.name) == ([4, 4], "t4")
+    assert [trace.grid for gpu in (inner, outer) for trace in gpu.traces] == [(1, 1, 1), (2, 1, 1)]
+
+
+def test_a_trace_gives_its_results_to_host_arrays_and_shows_itself():
+    trace = labkit.trace(double, 1, 3, a := np.ones(2, "f4"))
+    assert a.tolist() == [2, 2]
+    assert "double: 1 block of 3 threads, on a virtual NVIDIA H200" in str(trace)
+    assert "a[2], but a has 2 elements" in trace._repr_html_()
+
+
+def test_source_stays_text_in_html(run_c):
+    trace = run_c("int* p", "p[9] = 1; // <script>", 1, 1, np.zeros(1, "i4"))
+    assert trace._repr_html_().count("&lt;script&gt;") == 2
+    assert "<script>" not in trace._repr_html_()
+
+
+def test_a_plain_function_is_told_to_use_the_decorator():
+    with pytest.raises(TypeError, match=r"Decorate it with @cuda\.jit"):
+        labkit.trace(lambda: None, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("BACKEND", "cuda"),
+        ("BOARD", "tx3"),
+        ("MANAGED", "no"),
+        ("SEED", "-1"),
+        ("BUDGET", "nan"),
+        ("MEMORY_MB", "1.5"),
+    ],
+)
+def test_a_bad_setting_is_named(monkeypatch, name, value):
+    monkeypatch.setenv(f"LABKIT_{name}", value)
+    with pytest.raises(BackendError, match=f"LABKIT_{name}.*{value}"):
+        settings.read()
+
+
+def test_asking_for_a_real_gpu_fails_where_there_is_none(monkeypatch):
+    monkeypatch.setenv("LABKIT_BACKEND", "gpu")
+    monkeypatch.setattr(numba_hooks, "real_gpu", lambda: ("", "no NVIDIA driver was found"))
+    with pytest.raises(BackendError, match=r"no NVIDIA driver was found\. Run `labkit doctor`"):
+        backends._choose()
+
+
+def test_a_driver_older_than_the_compilers_is_not_used(gpu, monkeypatch):
+    monkeypatch.setattr(real.driver, "get_version", lambda: (11, 4))
+    name, reason = real.real_gpu.__wrapped__()
+    assert (name, "supports CUDA 11, and the compilers are for CUDA 1" in reason) == ("", True)
