@@ -15,6 +15,7 @@ from labkit.runtime import numba_hooks
 
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _BRACKETED = re.compile(r"\([^(){}]*\)|\{[^(){}]*\}")
+_PLAIN = {"bool", "char", "short", "int", "long", "unsigned", "float", "double"}
 
 
 def of_numba(kernel: Any) -> str:
@@ -118,6 +119,9 @@ def _declarations(code: str) -> Iterator[_Declaration]:
 
 
 def _names_defined(body: str) -> list[str]:
+    # An operator is used without its name, so it goes with the types that it works on.
+    if operator := re.match(r"[^({]*\boperator\W[^(]*\(([^)]*)\)", body):
+        return [name for name in re.findall(r"(\w+)[\s&*]+\w+\s*(?:,|$)", operator[1]) if name not in _PLAIN]
     outline, count = re.sub(r"template\s*<[^>]*>|\[[^\]]*\]", " ", body), 1
     while count:
         outline, count = _BRACKETED.subn("@", outline)

@@ -8,6 +8,7 @@ from labkit import plots
 from labkit.course.exercise import Budget
 from labkit.course.judging import Failure
 from labkit.course.outcome import Outcome
+from labkit.course.poison import is_poison
 
 
 def picture(failure: Failure) -> Any | None:
@@ -26,7 +27,9 @@ def timeline(outcome: Outcome) -> Any:
 def _draw(failure: Failure) -> Any | None:
     outcome, budget = failure.outcome, failure.budget
     if failure.arrays:
-        return plots.difference(*failure.arrays)
+        got, _ = failure.arrays
+        # The message says all that there is to say of one number, or of an output that nothing wrote.
+        return None if got.size == 1 or is_poison(got).all() else plots.difference(*failure.arrays)
     if budget and budget.picture:
         return budget.picture(outcome)
     for finding in failure.findings[:1]:
@@ -42,6 +45,8 @@ def _draw(failure: Failure) -> Any | None:
             return plots.sectors(trace, kind=_kind(counter), line=failure.location.line)
         if "wavefronts" in counter:
             return plots.banks(trace, kind=_kind(counter), line=failure.location.line)
+        if counter == "constant_replays":
+            return plots.banks(trace, line=failure.location.line)
         if "divergent" in counter:
             return plots.lanes(trace)
         return plots.lines(trace, counter if counter in trace.totals else None)

@@ -152,12 +152,10 @@ def _describe(
         message = f"{element} was never written"
         if count > 1:
             message = f"{share} were never written, starting with {element}"
+        advice = "Which thread should write it, and does that thread exist and get there?"
         if got.dtype.kind == "f":
-            return (
-                f"{message}.",
-                "The check fills the output with NaN first, so `+=` or 0 / 0 looks the same.",
-            )
-        return f"{message}.", "Which thread should write it, and does that thread exist and get there?"
+            advice += " (The output starts as NaN, so adding to it with `+=` looks the same.)"
+        return f"{message}.", advice
     message = f"{element} is {_number(got[first])}, and should be {_number(wanted[first])}."
     return (f"{message} {share} are wrong." if count > 1 else message), ""
 

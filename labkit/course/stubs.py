@@ -20,7 +20,7 @@ _BLOCK = re.compile(
     r"^(?P<indent> *)(?P<comment>#|//) BEGIN SOLUTION\n(?P<body>.*?)^ *(?P=comment) END SOLUTION$",
     re.MULTILINE | re.DOTALL,
 )
-_MARKER = re.compile(r"^.*((BEGIN|END) +SOLUTION|(#|//) *INSTEAD OF).*$", re.MULTILINE)
+_MARKER = re.compile(r"^.*((?i:\b(BEGIN|END) +SOLUTION)|(#|//) *INSTEAD OF).*$", re.MULTILINE)
 _EMPTY = {"#": "pass  # Your code goes here.", "//": "// Your code goes here."}
 
 
@@ -34,17 +34,19 @@ def student_version(solution: NotebookNode) -> NotebookNode:
 
 
 def stub(source: str) -> str:
-    result = _BLOCK.sub(_replacement, source)
-    if stray := _MARKER.search(result):
+    return _without_markers(_BLOCK.sub(_replacement, source))
+
+
+def _without_markers(text: str) -> str:
+    if stray := _MARKER.search(text):
         raise ValueError(f"This solution marker has no partner, or is misspelt: {stray[0].strip()}")
-    return result
+    return text
 
 
 def _replacement(block: re.Match[str]) -> str:
     indent, comment = block["indent"], block["comment"]
-    if "BEGIN SOLUTION" in block["body"]:
-        raise ValueError("A BEGIN SOLUTION has no END SOLUTION before the next one.")
-    _, marker, given = block["body"].partition(f"{comment} INSTEAD OF\n")
+    solution, marker, given = block["body"].partition(f"{comment} INSTEAD OF\n")
+    _without_markers(solution)
     if not marker:
         return indent + _EMPTY[comment]
     return re.sub(rf"^( *){comment} ?", r"\1", given, flags=re.MULTILINE).rstrip()
