@@ -178,3 +178,15 @@ def test_an_accumulator_in_shared_memory_must_be_zeroed(gpu, run_c):
     body = "__shared__ int total; atomicAdd(&total, 1); __syncthreads(); if (!threadIdx.x) *p = total;"
     run_c("int* p", body, 1, 64, np.zeros(1, np.int32))
     assert only(gpu, "uninitialised").array == "total"
+
+
+def test_arrays_that_are_made_in_odd_ways_keep_their_names(gpu):
+    @cuda.jit
+    def leak(a, b):
+        left, right = cuda.shared.array(8, np.float32), cuda.shared.array(8, np.float32)
+        i = cuda.threadIdx.x
+        left[i] = a.view(np.int64)[1] + (a if i else b)[i] + (a, b)[i % 2][0] + a.T[i]
+        b[i] = left[i] + right[i]
+
+    leak[1, 8](np.zeros(8), np.zeros(8))
+    assert only(gpu, "uninitialised").array == "right"

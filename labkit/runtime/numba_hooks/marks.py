@@ -95,8 +95,24 @@ def _name_of(function: Any, variable: Any) -> str:
             inner = _name_of(function, definition.value)
             return f"{inner}.{definition.attr}" if definition.op == "getattr" else f"{inner}[_]"
         else:
-            return getattr(definition, "name", "an array")
-    return re.sub(r"(\.\d+|_v\d+|__\d+)+$", "", variable.name).split(".")[-1]
+            return _name_given_to(function, variable) or getattr(definition, "__dict__", {}).get(
+                "name", "an array"
+            )
+    return _plain(variable.name)
+
+
+def _name_given_to(function: Any, temporary: Any) -> str:
+    """In `a, b = f(), g()` each value waits in a temporary before it gets its name."""
+    for name, definitions in function._definitions.items():
+        if not name.startswith("$") and any(
+            isinstance(item, ir.var_types) and item.name == temporary.name for item in definitions
+        ):
+            return _plain(name)
+    return ""
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"(\.\d+|_v\d+|__\d+)+$", "", name).split(".")[-1]
 
 
 def _mark_index(builder: Any, index: Any, length: Any, axis: int, dimensions: int) -> None:

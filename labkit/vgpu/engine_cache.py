@@ -1,0 +1,60 @@
+"""Numba's cache, made to cope with a read-only installation and with a full disk."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+
+class _FirstStartNotice(event.Listener):
+    told = False
+
+    def on_start(self, _: object) -> None:
+        if not self.told:
+            self.told = True
+            _say("building the virtual GPU. This happens once, and takes about a minute.")
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def _say(text: str) -> None:
+    print(f"labkit: {text}", file=sys.stderr)
+
+
+def compile_once(function: Callable[..., Any], signature: str, **options: Any) -> Any:
+    try:
+        compiled = numba.njit(cache=True, **options)(function)
+        _adopt(Path(inspect.getfile(function)).with_name("__pycache__"), Path(compiled.stats.cache_path))
+    except RuntimeError:
+        compiled = numba.njit(**options)(function)
+        _say("no folder can keep the virtual GPU, so each start builds it. Set NUMBA_CACHE_DIR to one.")
+    with event.install_listener("numba:compile", _FirstStartNotice()):
+        try:
+            compiled.compile(signature)
+        except OSError as error:
+            if not compiled.signatures:
+                raise
+            folder = compiled.stats.cache_path
+            _say(f"the virtual GPU works, but could not be kept in {folder}: {error.strerror}.")
+    compiled.disable_compile()
+    return compiled
+
+
+def _adopt(installed: Path, own: Path) -> None:
+    """Numba reads only a cache that it may write, so give the user a copy of the installation's."""
+    with contextlib.suppress(OSError):
+        for index in installed.glob("*.nbi"):
+            copy = own / index.name
+            if not copy.exists() or copy.stat().st_mtime < index.stat().st_mtime:
+                # The index goes last, and each file whole or not at all.
+                for path in (*installed.glob(f"{index.stem}.*.nbc"), index):
+                    Path(shutil.copyfile(path, own / f"{path.name}.part")).replace(own / path.name)
