@@ -182,11 +182,11 @@ def test_an_accumulator_in_shared_memory_must_be_zeroed(gpu, run_c):
 
 def test_arrays_that_are_made_in_odd_ways_keep_their_names(gpu):
     @cuda.jit
-    def leak(a, b):
+    def leak(a, b, c):
         left, right = cuda.shared.array(8, np.float32), cuda.shared.array(8, np.float32)
         i = cuda.threadIdx.x
-        left[i] = a.view(np.int64)[1] + (a if i else b)[i] + (a, b)[i % 2][0] + a.T[i]
+        left[i] = a.view(np.int64)[1] + (a if i else c)[i] + (a, c)[i % 2][0] + a.T[i]
         b[i] = left[i] + right[i]
 
-    leak[1, 8](np.zeros(8), np.zeros(8))
+    leak[1, 8](np.zeros(8), np.zeros(8), np.zeros(8))
     assert only(gpu, "uninitialised").array == "right"
