@@ -273,7 +273,7 @@ class VirtualGpu:
         for allocation, name in managed:
             if finding := self._hazards.check_attachment(work, allocation, name):
                 self.report(finding)
-        self._note(work, [(item, use) for item, part in touched for use in _uses(trace, item, part, arrays)])
+        self._note(work, [(item, use) for item, part in touched for use in _uses(item, part, arrays)])
         if is_own:
             _append(self.traces, trace)
             if self.on_launch:
@@ -314,18 +314,18 @@ class VirtualGpu:
             self._timeline.make_wait(stream, point)
 
 
-def _uses(trace: Trace, allocation: Allocation, traffic: Traffic, arrays: Sequence[Array]) -> list[Use]:
-    """What a launch read and wrote of one allocation, going by the arguments that lie in it."""
+def _uses(allocation: Allocation, traffic: Traffic, arrays: Sequence[Array]) -> list[Use]:
+    """What a launch read and wrote of one allocation, under the names of the arguments that lie there."""
+    spans = [(traffic.stored, True), (traffic.loaded, False)]
     parts = [array for array in arrays if MEMORY.find(array.address) is allocation] or [traffic.array]
-    uses = [Use(*array.extent, traffic.stored_sectors > 0, array.name) for array in parts]
-    if allocation.on_host:
-        return uses
-    # Streams may share device memory, each with a part of its own or through atomics.
-    sectors = traffic.stored_sectors or traffic.loaded_sectors
-    is_whole = len(set(use[:2] for use in uses)) == 1 and 32 * sectors >= uses[0].end - uses[0].start
-    return (
-        uses if is_whole and not (traffic.stored_sectors and trace.totals["global_atomic_requests"]) else []
-    )
+    uses = [
+        Use(max(span.start, array.extent[0]), min(span.stop, array.extent[1]), writes, array.name)
+        for span, writes in spans
+        for array in parts
+    ]
+    if traffic.stored_sectors and not traffic.stored:
+        uses += [Use(*array.extent, True, array.name, is_atomic=True) for array in parts]
+    return [use for use in uses if use.start < use.end]
 
 
 def elapsed_ms(start: int, end: int) -> float:

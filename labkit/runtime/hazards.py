@@ -27,6 +27,8 @@ class Use(NamedTuple):
     end: int
     writes: bool
     name: str = ""
+    #: Where atomics fall in an argument is not known, so they clash with the host alone.
+    is_atomic: bool = False
 
     def clashes_with(self, other: Use) -> bool:
         return self.start < other.end and other.start < self.end and (self.writes or other.writes)
@@ -63,7 +65,7 @@ class Hazards:
             self._last_kernels[work.stream] = work
         for allocation, use in uses:
             for other, used in self._clashes(allocation, use, work.end):
-                if work.location not in other.reported:
+                if not (use.is_atomic or used.is_atomic or work.location in other.reported):
                     other.reported.add(work.location)
                     findings.append(_race_of_streams(work, use, other, used))
             own = self._uses.setdefault(allocation, {}).setdefault(work.stream, {})

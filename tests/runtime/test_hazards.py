@@ -265,3 +265,13 @@ def test_streams_may_share_reads_atomics_and_separate_parts_of_an_array(gpu):
     for first in (0, N):
         share[1, N, cuda.stream()](table, out, first, total)
     assert (total.copy_to_host()[0], kinds(gpu)) == (1 + 2 * N, [])
+
+
+def test_a_kernel_is_held_to_the_part_that_it_touched(gpu):
+    table, out, total = on_device(), cuda.mapped_array(2 * N, np.float32), cuda.mapped_array(1, np.float32)
+    share[1, N, cuda.stream()](table, out, 0, total)
+    out[N:] = 0
+    assert kinds(gpu) == []
+    share[1, N, cuda.stream()](table, out, N - 1, total)
+    total.sum()
+    assert [(finding.kind, finding.array) for finding in gpu.findings] == [("race", "out"), ("race", "total")]

@@ -13,7 +13,7 @@ from labkit.kernels.transfers import solve
 from labkit.timing import Case, Experiment
 
 CHUNKS, THREADS = 4, 256
-ROUNDS = 2000  # On an H200, the kernel then takes about as long as a pinned copy.
+ROUNDS = 320  # On an H200, the kernel then takes about as long as a pinned copy.
 
 
 def in_chunks(n: int, pinned: bool, stream_count: int) -> Callable[[], object]:
