@@ -1,0 +1,149 @@
+from functools import partial
+
+import cupy as cp
+import numpy as np
+from numba import cuda
+
+from labkit.boards.telemetry import Alarm
+
+
+@cuda.jit
+def learn_without_signs(frame, background, moving, threshold):
+    x, y = cuda.grid(2)
+    if y >= frame.shape[0] or x >= frame.shape[1]:
+        return
+    new, old = frame[y, x], background[y, x]
+    background[y, x] = (7 * old + new) >> 3
+    moving[y, x] = 1 if max(new, old) - min(new, old) > threshold else 0
+
+
+@cuda.jit
+def learn_before_comparing(frame, background, moving, threshold):
+    x, y = cuda.grid(2)
+    if y < frame.shape[0] and x < frame.shape[1]:
+        background[y, x] = (7 * background[y, x] + frame[y, x]) // 8
+        moving[y, x] = abs(np.int32(frame[y, x]) - np.int32(background[y, x])) > threshold
+
+
+@cuda.jit
+def learn_loading_twice(frame, background, moving, threshold):
+    x, y = cuda.grid(2)
+    if y < frame.shape[0] and x < frame.shape[1]:
+        moving[y, x] = abs(np.int32(frame[y, x]) - np.int32(background[y, x])) > threshold
+        background[y, x] = (7 * background[y, x] + frame[y, x]) // 8
+
+
+def too_hot(temperatures, limit, band=3, is_missing=lambda t: np.isnan(t) or t == -256):
+    alarm = Alarm(limit, band)
+    return [alarm.update(None if is_missing(t) else t) for t in temperatures]
+
+
+def despeckle(body):
+    return cp.RawKernel(
+        "typedef unsigned char byte;\n"
+        'extern "C" __global__ void despeckle(const byte* now, const byte* before, byte* out, int threshold, '
+        "int width, int height) {\n"
+        f"auto moved = [&](int y, int x) {{ int i = y * (width + 2) + x; "
+        f"return int(abs(now[i] - before[i]) > threshold); }};\n{body}\n}}",
+        "despeckle",
+    )
+
+
+# Blocks of 16 x 16 overlap, and their outer threads only load.
+DESPECKLE_WITH_OVERLAPPING_BLOCKS = """
+__shared__ byte tile[16][16];
+int tx = threadIdx.x, ty = threadIdx.y, x = 14 * blockIdx.x + tx, y = 14 * blockIdx.y + ty, votes = 0;
+tile[ty][tx] = x < width + 2 && y < height + 2 ? moved(y, x) : 0;
+__syncthreads();
+if (tx < 14 && ty < 14 && x < width && y < height) {
+    for (int k = 0; k < 9; k++) votes += tile[ty + k / 3][tx + k % 3];
+    out[y * width + x] = votes > 4;
+}"""
+DESPECKLE_DIRECTLY = """
+int x = 16 * blockIdx.x + threadIdx.x, y = 16 * blockIdx.y + threadIdx.y, votes = 0;
+if (x < width && y < height) {
+    for (int k = 0; k < 9; k++) votes += moved(y + k / 3, x + k % 3);
+    out[y * width + x] = votes > 4;
+}"""
+
+
+def in_fourteens(width, height):
+    return (-(-width // 14), -(-height // 14)), (16, 16)
+
+
+COUNT = cp.RawKernel(
+    r"""
+extern "C" __global__ void count(const unsigned char* a, const unsigned char* b, int n, int threshold,
+                                 int* total, bool each) {
+    int mine = 0;
+    for (int i = threadIdx.x; i < n; i += blockDim.x) {
+        mine += abs(a[i] - b[i]) > threshold;
+        if (each && mine) atomicAdd(total, mine--);
+    }
+    atomicAdd(total, mine);
+}""",
+    "count",
+)
+
+
+def watch(camera, threshold, kind="mapped_array", waits=True, atomic_each=False):
+    frames = [getattr(cuda, kind)(camera.shape, np.uint8) for _ in range(2)]
+    counts, on_gpu = cp.zeros(len(camera) - 1, np.int32), [None, None]
+    for k in range(len(camera)):
+        if waits:
+            cuda.synchronize()
+        camera.read(k, frames[k % 2])
+        on_gpu[k % 2] = cp.asarray(frames[k % 2])
+        if k:
+            sizes = np.int32(frames[0].size), np.int32(threshold)
+            COUNT((1,), (128,), (*on_gpu, *sizes, counts[k - 1 :], np.bool_(atomic_each)))
+    return counts.get()
+
+
+def watch_in_numpy(camera, threshold):
+    frames = np.empty((len(camera), *camera.shape), np.uint8)
+    for k, frame in enumerate(frames):
+        camera.read(k, frame)
+    return (abs(np.diff(frames.astype(int), axis=0)) > threshold).sum(axis=(1, 2))
+
+
+ANSWERS = {
+    "17.learn": {
+        "stub": "should be|never written",
+        "right": [learn_without_signs],
+        "wrong": [
+            (learn_before_comparing, r"moving\[.*should be 1"),
+            (learn_loading_twice, "Correct, but 2 times the sectors read"),
+        ],
+    },
+    "17.too_hot": {
+        "stub": r"result\[1\]` is False, and should be True",
+        "right": [too_hot],
+        "wrong": [
+            (partial(too_hot, band=0), "n = 5"),
+            (partial(too_hot, is_missing=lambda t: t == -256), "n = 6"),
+            (partial(too_hot, is_missing=np.isnan), "n = 12"),
+        ],
+    },
+    "17.despeckle": {
+        "stub": "never written",
+        "right": [(despeckle(DESPECKLE_WITH_OVERLAPPING_BLOCKS), in_fourteens)],
+        "wrong": [
+            ((despeckle(DESPECKLE_DIRECTLY), in_fourteens), r"Correct, but 8\.\d times the bytes read"),
+            (
+                (despeckle(DESPECKLE_WITH_OVERLAPPING_BLOCKS.replace("__syncthreads();", "")), in_fourteens),
+                "race",
+            ),
+        ],
+    },
+    "17.watch": {
+        "stub": "times the bytes of memory traffic",
+        "right": [watch],
+        "wrong": [
+            (partial(watch, kind="pinned_array"), "times the bytes of memory traffic"),
+            (partial(watch, kind="managed_array", waits=False), "kills the process"),
+            (partial(watch, atomic_each=True), "times the atomics"),
+            (watch_in_numpy, "read only part of the data"),
+        ],
+    },
+}
