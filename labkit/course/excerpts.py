@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from labkit.runtime import numba_hooks
 
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
-_BRACKETED = re.compile(r"\([^(){}]*\)|\{[^(){}]*\}")
+_BRACKETED = re.compile(r"[({\[][^][(){}]*[])}]")
 _PLAIN = {"bool", "char", "short", "int", "long", "unsigned", "float", "double"}
 
 
@@ -122,7 +122,7 @@ def _names_defined(body: str) -> list[str]:
     # An operator is used without its name, so it goes with the types that it works on.
     if operator := re.match(r"[^({]*\boperator\W[^(]*\(([^)]*)\)", body):
         return [name for name in re.findall(r"(\w+)[\s&*]+\w+\s*(?:,|$)", operator[1]) if name not in _PLAIN]
-    outline, count = re.sub(r"template\s*<[^>]*>|\[[^\]]*\]", " ", body), 1
+    outline, count = re.sub(r"template\s*<[^>]*>", " ", body), 1
     while count:
         outline, count = _BRACKETED.subn("@", outline)
     outline = re.sub(r"=[^,;]*", ",", outline)

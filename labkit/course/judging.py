@@ -57,7 +57,10 @@ def judge_result(exercise: Exercise, outcome: Outcome) -> Failure | None:
     )
     if findings:
         kinds = " and ".join(dict.fromkeys(finding.kind for finding in findings))
-        return Failure("finding", f"The virtual GPU found a fault: {kinds}.", outcome, findings=findings)
+        message = f"The virtual GPU found a fault: {kinds}."
+        if kinds == "compile":
+            message = "The kernel does not compile."
+        return Failure("finding", message, outcome, findings=findings)
     if outcome.crash:
         return Failure("crash", outcome.crash.message, outcome, location=outcome.crash.location)
     return _judge_inputs(outcome) or _judge_outputs(exercise, outcome) or _judge_launches(exercise, outcome)

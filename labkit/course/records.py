@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from pathlib import Path
 from typing import Literal
 
@@ -39,7 +40,7 @@ def state(name: str) -> State:
     path = home / f"{name}.json"
     try:
         record = json.loads(path.read_bytes())
-        if record["format"] > FORMAT:
+        if operator.index(record["format"]) > FORMAT:
             raise RecordError(f"{path} was written by a newer labkit. Update labkit to use it.")
         if record["state"] not in ("tried", "solved"):
             raise ValueError(record["state"])

@@ -38,6 +38,8 @@ CODE = """
 #define SCALE 2
 constexpr int OTHER = 3;
 __device__ float4 operator*(float s, const float4& v) { return make_float4(s * v.x, 0, 0, 0); }
+__constant__ float TABLE[2][OTHER] = {{1}, {2}};
+__device__ float looked_up(int* at) { float x = TABLE[0][2 * (at[1] % OTHER)]; return x; }
 
 // Twice x; see OTHER.
 __device__ float scaled(float x) { return SCALE * x; }
@@ -54,8 +56,9 @@ extern "C" __global__ void wide(float4* x) { x[OTHER] = 2.0f * x[0]; }
 @pytest.mark.parametrize(
     ("name", "kept", "dropped"),
     [
-        ("narrow", ["#define SCALE", "// Twice x", "scaled(x[0]);\n}"], ["constexpr", "operator", "wide"]),
-        ("wide", ["constexpr", "operator*"], ["SCALE", "Twice", "narrow"]),
+        ("narrow", ["#define SCALE", "// Twice x", "scaled(x[0]);\n}"], ["OTHER =", "operator", "TABLE"]),
+        ("wide", ["constexpr", "operator*"], ["SCALE", "Twice", "narrow", "TABLE"]),
+        ("looked_up", ["constexpr", "__constant__"], ["SCALE", "operator"]),
     ],
 )
 def test_a_cuda_c_kernel_comes_with_what_it_uses_and_no_more(name, kept, dropped):

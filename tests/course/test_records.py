@@ -64,6 +64,7 @@ def test_a_record_that_an_editor_saved_again_is_read(student_folder, encoding):
         (b"\xff\xfe\xfd", "damaged"),
         (b"[]", "damaged"),
         (b'{"state": "solved"}', "damaged"),
+        (b'{"format": Infinity, "state": "solved"}', "damaged"),
         (b'{"format": "1", "state": "solved"}', "damaged"),
         (b'{"format": 1, "state": "done"}', "damaged"),
     ],
