@@ -96,3 +96,6 @@ def test_managed_memory_is_kept_off_the_card(cp):
     # Asking for no bytes is an error to the driver too, so nothing is allocated even if the guard fails.
     with pytest.raises(BackendError, match="LABKIT_MANAGED=off"):
         cuda.current_context().memallocmanaged(0)
+    # Nor does this code compile.
+    with pytest.raises(BackendError, match="LABKIT_MANAGED=off"):
+        cp.RawModule(code="__managed__ int count = ;").compile()

@@ -206,7 +206,7 @@ def use_real_cupy(refuse_managed: Callable[..., Any] | None) -> None:
             cupy.cuda.malloc_managed = cupy.cuda.ManagedMemory = cupy.cuda.runtime.mallocManaged = (
                 refuse_managed
             )
-            cupy.cuda.memory.malloc_managed = refuse_managed
+            cupy.cuda.memory.malloc_managed = raw.hardware["refuse_managed"] = refuse_managed
 
 
 def go_virtual(patches: Patches) -> None:

@@ -23,7 +23,7 @@ from labkit.vgpu.arrays import Array
 from labkit.vgpu.findings import Finding, Kind, Severity, Triple
 from labkit.vgpu.launch import LaunchRefused
 
-#: CuPy's own classes, by name, once it has been imported for a real GPU.
+#: CuPy's own classes, by name, once it has been imported for a real GPU, and the guard of LABKIT_MANAGED=off.
 hardware: dict[str, Any] = {}
 
 _PYTHON_SCALARS = {bool: np.bool_, int: np.int64, float: np.float64, complex: np.complex128}
@@ -58,6 +58,9 @@ class RawModule:
 
     @cached_property
     def real(self) -> Any:
+        # Loading such a module allocates its variables.
+        if "refuse_managed" in hardware and "__managed__" in (self.code or ""):
+            hardware["refuse_managed"]()
         return _real_class("RawModule")(
             code=self.code,
             path=self.path,
