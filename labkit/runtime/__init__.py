@@ -3,9 +3,12 @@
 from labkit.runtime.backends import Backend, backend, start, virtual
 from labkit.runtime.display import teach_results_to_display_themselves
 from labkit.runtime.hints import attach, prefetch
+from labkit.runtime.progress import waiting_for
 from labkit.runtime.settings import BackendError
 from labkit.runtime.tracing import trace
+from labkit.vgpu import engine_cache
 
 __all__ = ["Backend", "BackendError", "attach", "backend", "prefetch", "start", "trace", "virtual"]
 
 teach_results_to_display_themselves()
+engine_cache.while_building = waiting_for

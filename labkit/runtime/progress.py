@@ -1,15 +1,34 @@
-"""A progress bar for a launch that turns out to be long."""
+"""Saying what the user is waiting for: a launch that turns out to be long, or the engine's first build."""
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import time
 from typing import Any
 
 from labkit.runtime.display import in_notebook
+from labkit.vgpu import engine_cache
 
 _QUIET_SECONDS = 3.0
 _SECONDS_BETWEEN_LINES = 10.0
+
+
+def _show_widget(kind: str, **options: Any) -> Any:
+    import ipywidgets
+    from IPython.display import display
+
+    widget = getattr(ipywidgets, kind)(**options)
+    # With no text form, it leaves nothing for nbval to compare.
+    view = {"version_major": 2, "version_minor": 0, "model_id": widget.model_id}
+    display({"application/vnd.jupyter.widget-view+json": view}, raw=True)
+    return widget
+
+
+def waiting_for(text: str) -> contextlib.AbstractContextManager[Any]:
+    if in_notebook():
+        return contextlib.closing(_show_widget("Label", value=f"labkit: {text}"))
+    return engine_cache.on_stderr(text)
 
 
 class Progress:
@@ -39,16 +58,9 @@ class Progress:
             print(f"{self._label}: {fraction:.0%}", file=sys.stderr, flush=True)
 
     def _update_widget(self, fraction: float) -> None:
-        import ipywidgets
-        from IPython.display import display
-
         if self._widget is None:
-            self._widget = ipywidgets.FloatProgress(
-                max=1, description=self._label, style={"description_width": "initial"}
-            )
-            # With no text form, it leaves nothing for nbval to compare.
-            view = {"version_major": 2, "version_minor": 0, "model_id": self._widget.model_id}
-            display({"application/vnd.jupyter.widget-view+json": view}, raw=True)
+            style = {"description_width": "initial"}
+            self._widget = _show_widget("FloatProgress", max=1, description=self._label, style=style)
         self._widget.value = fraction
 
     def __exit__(self, *_: object) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import datetime
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -77,7 +78,12 @@ class Experiment:
                 continue
             bytes_moved, flops = case.bytes_moved or self.bytes_moved, case.flops or self.flops
             for size in sizes:
-                time = benchmark(case.prepare(size), clock=case.clock)
+                work = case.prepare(size)
+                with warnings.catch_warnings():
+                    # The smallest sizes are there to show the cost of a launch that does next to nothing.
+                    warnings.filterwarnings("ignore", "The GPU did next to nothing")
+                    time = benchmark(work, clock=case.clock)
+                del work
                 yield Measurement(
                     case.label,
                     size,

@@ -6,7 +6,8 @@ import contextlib
 import inspect
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,25 @@ import numba
 from numba.core import event
 
 
-class _FirstStartNotice(event.Listener):
+@contextlib.contextmanager
+def on_stderr(text: str) -> Iterator[None]:
+    _say(text)
+    yield
+
+
+#: Shows a text for as long as the build takes. A front end may put its own here.
+while_building: Callable[[str], AbstractContextManager[None]] = on_stderr
+
+
+class _FirstStartNotice(event.Listener, contextlib.ExitStack):
     told = False
 
     def on_start(self, _: object) -> None:
         if not self.told:
             self.told = True
-            _say("building the virtual GPU. This happens once, and takes about a minute.")
+            self.enter_context(
+                while_building("building the virtual GPU. This happens once, and takes about a minute.")
+            )
 
     def on_end(self, _: object) -> None:
         pass
@@ -37,7 +50,7 @@ def compile_once(function: Callable[..., Any], signature: str, **options: Any) -
     except RuntimeError:
         compiled = numba.njit(**options)(function)
         _say("no folder can keep the virtual GPU, so each start builds it. Set NUMBA_CACHE_DIR to one.")
-    with event.install_listener("numba:compile", _FirstStartNotice()):
+    with _FirstStartNotice() as notice, event.install_listener("numba:compile", notice):
         try:
             compiled.compile(signature)
         except OSError as error:
