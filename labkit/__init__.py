@@ -21,7 +21,7 @@ _HOMES = {
     "toc": "labkit.timing",
     "benchmark": "labkit.timing",
 }
-_PACKAGES = ("boards", "kernels", "plots")
+_PACKAGES = ("boards", "kernels", "plots", "timing")
 
 __all__ = [*_HOMES, *_PACKAGES]
 
