@@ -20,7 +20,7 @@ _LEXERS = {"Numba": "python", "CUDA C": "cuda"}
 class _EitherTheme(Style):
     """Mid tones, which read on white and on black. Other text keeps the page's colour."""
 
-    styles: ClassVar[dict[Any, str]] = {  # type: ignore[misc]
+    styles: ClassVar[dict[Any, str]] = {
         Comment: "italic #7d8590",
         Comment.Preproc: "noitalic #b060d0",
         Keyword: "bold #1f9160",
