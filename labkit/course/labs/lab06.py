@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labkit.course.exercise import Budget, Case, Exercise, Output, floats
+from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
 
 TITLE = "Coalescing"
 
@@ -127,6 +127,11 @@ EXERCISES = [
                 best=lambda n: 16 * n,
                 slack=1.1,
                 advice="The kernel uses four of the eight fields. Send only those.",
+            ),
+            Rule(
+                lambda outcome: outcome.counters["global_load_bytes"] >= 16 * outcome.case.sizes["n"],
+                "the kernel does not read all four fields",
+                advice="Let the host rearrange the fields, and leave the arithmetic to the kernel.",
             ),
         ],
         hints=[

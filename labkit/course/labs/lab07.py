@@ -6,13 +6,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labkit.course.exercise import Budget, Case, Exercise, Output, floats
+from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
 
 TITLE = "Constant memory"
 
 # The notebook defines the same two tables.
-_BEAUFORT = np.float32([0.3, 1.6, 3.4, 5.5, 8.0, 10.8, 13.9, 17.2, 20.8, 24.5, 28.5, 32.7])
-_MASTS = np.float32([(np.cos(k), np.sin(2 * k)) for k in range(200)])
+_BEAUFORT = np.array([0.3, 1.6, 3.4, 5.5, 8.0, 10.8, 13.9, 17.2, 20.8, 24.5, 28.5, 32.7], np.float32)
+_MASTS = np.array([(np.cos(k), np.sin(2 * k)) for k in range(200)], np.float32)
 _TAPS = 9
 
 
@@ -49,6 +49,16 @@ def _decode_cases(rng: np.random.Generator) -> Iterator[Case]:
 def _no_replays(advice: str) -> Budget:
     return Budget("constant replays", "constant_replays", best=lambda: 0, advice=advice)
 
+
+# Each output is a weighted sum of at least 8 terms.
+_SUMMED_ON_THE_GPU = Rule(
+    lambda outcome: (
+        outcome.counters["float32_operations"] + outcome.counters["float64_operations"]
+        >= 8 * outcome.case.sizes["n"]
+    ),
+    "the kernel does not do the arithmetic",
+    advice="Let the host fill the tables and launch, and leave the sums to the kernel.",
+)
 
 EXERCISES = [
     Exercise(
@@ -96,7 +106,8 @@ EXERCISES = [
                 best=lambda n: 4 * 8 * n,
                 slack=1.25,
                 advice="Only the tracks should come from global memory. Keep the volumes in `__constant__`.",
-            )
+            ),
+            _SUMMED_ON_THE_GPU,
         ],
         hints=[
             "`volumes` is float64, and the kernel reads 4-byte floats. "
@@ -126,6 +137,7 @@ EXERCISES = [
                 slack=1.2,
                 advice="One table is read at the same index by every lane. Put that one in constant memory.",
             ),
+            _SUMMED_ON_THE_GPU,
         ],
         hints=[
             "For each table, ask: at one moment, do all 32 lanes of a warp read the same item?",

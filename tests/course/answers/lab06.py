@@ -81,6 +81,13 @@ def every_field(particles):
     return [table[field] for field in range(3, 7)]
 
 
+def energies_on_the_host(particles):
+    roots = cuda.to_device(np.sqrt((particles[:, 3:6] ** 2).sum(axis=1) * particles[:, 6] / 2))
+    out = cuda.device_array_like(roots)
+    square_a_stretch_a_block[1, 128](roots, out)
+    return out.copy_to_host()
+
+
 def midway(body, per_block=1024):
     source = f"""extern "C" __global__ void midway(const float* a, const float* b, float* out, int n) {{
 int i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -125,6 +132,7 @@ ANSWERS = {
         "wrong": [
             (energies_from(transposed_view), "Correct, but 4 times the sectors read"),
             (energies_from(every_field), "Correct, but 2 times the bytes copied"),
+            (energies_on_the_host, "does not read all four fields"),
         ],
     },
     "06.midway": {

@@ -127,6 +127,16 @@ extern "C" __global__ void run(const unsigned char* codes, float* out, int n{par
     return decode
 
 
+def on_the_host(compute):
+    idle = cp.RawKernel('extern "C" __global__ void idle() {}', "idle")
+
+    def answer(*args):
+        idle((1,), (1,), ())
+        return compute(*args)
+
+    return answer
+
+
 ANSWERS = {
     "07.wind_force": {
         "stub": "never written",
@@ -148,6 +158,7 @@ ANSWERS = {
             (mix_with(mixer(), set_without_converting), "float64"),
             (mix_with(mixer(), set_a_copy), r"result\[0\]` is 0, and should be"),
             (mix_with(mixer("__device__"), copy_bytes), "Correct, but 2 times the bytes read"),
+            (on_the_host(lambda tracks, volumes: volumes @ tracks), "does not do the arithmetic"),
         ],
     },
     "07.decode": {
@@ -156,6 +167,7 @@ ANSWERS = {
         "wrong": [
             (decode_with(levels="__constant__", taps="__constant__"), "too many constant replays"),
             (decode_with(levels=None, taps=None), "Correct, but 1.5 times the global load requests"),
+            (on_the_host(lambda codes, levels, taps: np.correlate(levels[codes], taps)), "the arithmetic"),
         ],
     },
 }
