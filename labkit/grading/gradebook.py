@@ -121,7 +121,7 @@ class Gradebook:
                 rf"\blab\w*?\W*0*{int(lab)}(?!\.?\d)" if lab.isdigit() else rf"\b{re.escape(_key(lab))}\b"
             )
             found = [at for at, key in options.items() if re.search(number, key) or _key(title) in key]
-            if len(options) == 1 and not re.search(r"\blab\w*?\W*\d", *options.values()):
+            if len(options) == 1 and not re.search(r"\blab\w*?\W*\d", "".join(options.values())):
                 found = list(options)
         if len(found) != 1:
             subject = f"is called {wanted!r}" if wanted else f"is plainly for lab {lab}"

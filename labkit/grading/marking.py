@@ -156,7 +156,7 @@ def _outcome_of(exercise: Exercise, case: Case, complaint: Complaint) -> Outcome
 
 
 def _believe(exercise: Exercise, cases: list[Case], complaint: Complaint) -> Mark:
-    if complaint.case not in range(len(cases)):
+    if complaint.case is None or not 0 <= complaint.case < len(cases):
         return Mark(False, complaint.message[: limits.TEXT_CHARACTERS], _MISTAKES["crash"])
     outcome = _outcome_of(exercise, cases[complaint.case], complaint)
     failure = Failure(

@@ -41,7 +41,7 @@ class Report(Struct):
 
 
 def save(cells: Sequence[str], folder: Path) -> Path:
-    fields = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
+    fields: dict[str, Any] = {"cell_type": "code", "metadata": {}, "outputs": [], "execution_count": None}
     notebook = {"nbformat": 4, "nbformat_minor": 4, "metadata": {}}
     path = folder / "graded.ipynb"
     path.write_text(json.dumps(notebook | {"cells": [fields | {"source": source} for source in cells]}))

@@ -86,9 +86,9 @@ def _recognise(entries: list[Entry], set_aside: dict[str, str]) -> tuple[str, li
     metadata = [entry for entry in entries if entry.path.rpartition("/")[2] == _METADATA]
     for entry in sorted(metadata, key=lambda entry: entry.path.count("/"))[:1]:
         # One inside a student's own folder must not speak for the class.
-        if 2 * sum(other.path.startswith(entry.path.removesuffix(_METADATA)) for other in entries) > len(
-            entries
-        ) and (found := _gradescope(entries, entry)):
+        root = entry.path.removesuffix(_METADATA)
+        is_at_top = all(other.path.startswith(root) for other in entries if "/" in other.path)
+        if is_at_top and (found := _gradescope(entries, entry)):
             set_aside[entry.path] = "the list of students"
             return "Gradescope", *found
     readers: dict[str, Callable[[list[Entry], dict[str, str]], Iterator[_Claim]]] = {
@@ -96,17 +96,18 @@ def _recognise(entries: list[Entry], set_aside: dict[str, str]) -> tuple[str, li
         "Blackboard": _blackboard,
         "Canvas": _canvas,
     }
-    for platform, reader in readers.items():
-        asides: dict[str, str] = {}
-        claims = list(reader(entries, asides))
-        if claims and 2 * (len(claims) + len(asides)) >= len(entries):
-            set_aside.update(asides)
-            return platform, claims, []
+    asides: dict[str, dict[str, str]] = {platform: {} for platform in readers}
+    claims = {platform: list(reader(entries, asides[platform])) for platform, reader in readers.items()}
+    counts = {platform: len(claims[platform]) + len(asides[platform]) for platform in readers}
+    platform = max(counts, key=counts.__getitem__)
+    if claims[platform] and 2 * counts[platform] >= len(entries):
+        set_aside.update(asides[platform])
+        return platform, claims[platform], []
     return FOLDER, list(_plain(entries)), []
 
 
 def _from_part(entry: Entry, pattern: re.Pattern[str]) -> tuple[str, str]:
-    """The first part of the path in which a pattern is found, and what follows: a zip may have been unpacked."""
+    """The first part of the path that has the pattern, and the rest: a zip may have been unpacked."""
     parts = entry.path.split("/")
     at = next((at for at, part in enumerate(parts) if pattern.search(part)), len(parts) - 1)
     return parts[at], "".join(f"/{part}" for part in parts[at + 1 :])
@@ -122,10 +123,12 @@ def _canvas(entries: list[Entry], _: dict[str, str]) -> Iterator[_Claim]:
             )
         elif options := [option for option in _CANVAS_NUMBERS.finditer(name) if option.start()]:
             # A group's name may end in a number, and a file's may start with one. Ids are longer.
-            late = [option for option in options if name[: option.start()].endswith("_LATE")]
-            match = (late or [option for option in options if len(option[1]) > 2] or options)[0]
-            student = name[: match.start()].removesuffix("_LATE")
-            claims.append(_Claim(entry, match[1], student, (match[3] or match[4]) + rest, bool(late)))
+            likely = (one for one in options if len(one[1]) > 2 or name[: one.start()].endswith("_LATE"))
+            match = next(likely, options[0])
+            student, file = name[: match.start()], (match[3] or match[4]) + rest
+            claims.append(
+                _Claim(entry, match[1], student.removesuffix("_LATE"), file, student.endswith("_LATE"))
+            )
     # Names such as ann_2026_10_lab.ipynb only look like Canvas's, and give that away by sharing an id.
     names = Counter(number for number, _ in {(claim.id, claim.name) for claim in claims})
     if 2 * sum(names[claim.id] > 1 for claim in claims) <= len(claims):

@@ -52,7 +52,7 @@ def _compile_and_draw() -> None:
             cuda.atomic.add(out, 0, tile[i])
 
     values = np.ones(4, np.float32)
-    labkit.trace(total, 1, 4, values, values.copy())
+    assert labkit.trace(total, 1, 4, values, values.copy()).counters["registers_per_thread"]
     labkit.trace(cupy.RawKernel(_CUDA_C, "fill"), 1, 4, values, np.int32(4))
     labkit.plots.difference(values, -values)._repr_png_()
 

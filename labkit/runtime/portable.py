@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -35,6 +36,8 @@ class Build:
     checked_ptx: list[str]
     symbol: str
     register_limit: int | None
+    #: Given for a Numba kernel, whose count comes from a link-time build and differs from that of its PTX.
+    registers: int | None
     #: What the host has put in `__constant__` and `__device__` variables.
     variables: dict[str, bytes]
     #: What each parameter is converted to, since a Numba kernel may declare types of its own.
@@ -113,12 +116,17 @@ def _describe(kernel: Kernel, parameters: Sequence[bytes], arrays: Sequence[Arra
     for build in filter(None, (module.plain, module.checked)):
         for function in build.functions.values():
             lines.update(line for instruction in function.instructions for line in instruction.origin)
+    registers = None
+    if kernel.language == "python":
+        with contextlib.suppress(compilers.CompileError):
+            registers = kernel.registers
     ones = {np.array(1, name).tobytes(): name for name in _FLOATS}
     return Build(
         module.ptx,
         module.checked_ptx,
         kernel.symbol,
         module.register_limit,
+        registers,
         {
             name: module.variables[name].data.tobytes()
             for name, variable in module.plain.variables.items()
@@ -142,6 +150,8 @@ def load(build: Build, target: compilers.Target, with_index_checks: bool) -> Ker
     places = {(file, line): place for file, line, place in build.places}
 
     def count_registers() -> int:
+        if build.language == "python" and build.registers:
+            return build.registers
         return compilers.count_registers(target, build.ptx, limit=build.register_limit)[build.symbol]
 
     return Kernel(
