@@ -16,14 +16,14 @@ from labkit.plots.style import BLUE, ORANGE, PALE, Figure, footnote, new_figure,
 from labkit.vgpu.trace import Step, Trace
 
 _NO_THREAD = "#B8B8B8"
-_MOST_LINES, _MOST_STEPS = 24, 400
+_MOST_LINES, _MOST_STEPS = 24, 1000
 
 
 @styled
 def lanes(trace: Trace, *, warp: int | None = None, start: int = 0, count: int | None = None) -> Figure:
     """Draw which lanes of a warp of block 0 run each instruction, under the source line it belongs to.
 
-    By default it is the warp whose lanes idle the most, and its first 400 instructions. The axis spans
+    By default it is the warp whose lanes idle the most, and its first 1,000 instructions. The axis spans
     `count` instructions from `start` on: give two pictures the same `count` to compare their lengths.
     """
     selection.require_recording(trace)

@@ -117,8 +117,9 @@ def _side_by_side(shapes: list[tuple[int, ...]], margin: float) -> tuple[Figure,
     """Also returns about how wide a panel is, in inches."""
     aspects = [float(np.clip(shape[0] / shape[1], 0.1, 4)) for shape in shapes]
     inches = min((8.1 / len(shapes)) * 0.8, 3 / max(aspects), 6)
+    inches = min(inches, max(0.6 * max(shape[1] for shape in shapes), 1.2))
     width = len(shapes) * inches / 0.8 + 1
-    figure = new_figure(max(width, 4), inches * max(aspects) + margin)
+    figure = new_figure(max(width, 5.5), inches * max(aspects) + margin)
     panels = figure.subplots(1, len(shapes), squeeze=False)[0]
     for axes, aspect in zip(panels, aspects, strict=True):
         axes.set_box_aspect(aspect)
@@ -153,6 +154,8 @@ def _draw_values(axes: Axes, values: np.ndarray, scale: Normalize, cmap: str, in
 def _colour_bar(axes: Axes, drawn: Any) -> None:
     bar = axes.figure.colorbar(drawn, axes.inset_axes((1.03, 0, 0.04, 1)))
     bar.ax.tick_params(labelsize=8)
+    if (drawn.get_array() % 1 == 0).all():
+        bar.locator = MaxNLocator(6, integer=True)
 
 
 def _any_within(wrong: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:

@@ -69,13 +69,17 @@ def threads(
 
     `array` is a name in the kernel: by default the one with a fault, or else the output. `by` defaults
     to the largest unit of which there are several. `kind` ("load", "store" or "atomic"), `line`, `block`
-    and `warp` keep only some accesses. Of a 3-D array, `array[plane]` is drawn.
+    and `warp` keep only some accesses; if something reads what nothing wrote, `kind` defaults to "store".
+    Of a 3-D array, `array[plane]` is drawn.
     """
     if by not in (None, "block", "warp", "thread"):
         raise ValueError(f'by must be "block", "warp" or "thread", not {by!r}.')
     requests = selection.accesses(trace, ("global", "shared", "constant"), array, kind, line)
     target = _most_telling(trace, requests)
     requests = [request for request in requests if selection.array_of(request).name == target.name]
+    is_unwritten = any(f.kind == "uninitialised" and f.array == target.name for f in trace.findings)
+    if is_unwritten and kind is None and any(request.kind == "store" for request in requests):
+        kind, requests = "store", [request for request in requests if request.kind == "store"]
     if target.space == "shared" and block is None:
         block = min(request.block for request in requests)  # Each block has a copy of its own.
     requests = selection.made_by(trace, requests, block, warp)
@@ -117,7 +121,7 @@ def threads(
 
 
 def _most_telling(trace: Trace, requests: list[Request]) -> Array:
-    faulty = {finding.array for finding in trace.findings if finding.kind in ("out-of-bounds", "race")}
+    faulty = {finding.array for finding in trace.findings}
     arrays = {selection.array_of(request).name: selection.array_of(request) for request in requests}
     writes = Counter(selection.array_of(request).name for request in requests if request.kind != "load")
     return max(

@@ -113,7 +113,8 @@ def costliest(
     if len(site) == 1:
         return chosen, ""
     spread = "all cost the same" if min(costs) == max(costs) else f"cost from {min(costs)} to {max(costs)}"
-    return chosen, f"\nIt is one of {len(site):,} such requests on this line, which {spread}."
+    kept = " that were kept" * trace.truncated
+    return chosen, f"\nIt is one of {len(site):,} such requests on this line{kept}, which {spread}."
 
 
 def _narrow(

@@ -67,7 +67,7 @@ def touches_of(
     far: np.ndarray = np.zeros(len(index), bool)
     if len(shape) > 2:
         leading = np.unravel_index(plane, shape[:-2])
-        far = ((index[:, :-2] < 0) | (index[:, :-2] >= shape[:-2])).any(axis=1)
+        far = np.asarray(((index[:, :-2] < 0) | (index[:, :-2] >= shape[:-2])).any(axis=1))
         wanted = far | (index[:, :-2] == leading).all(axis=1)
         addresses, thread, index, far = addresses[wanted], thread[wanted], index[wanted, -2:], far[wanted]
         shape, name = shape[-2:], f"{name}[{', '.join(map(str, leading))}]"

@@ -45,6 +45,12 @@ def test_one_wrong_element_in_a_million_is_not_lost_between_pixels(drawn):
     assert marked(drawn(plots.difference(got, expected))) == [[0, 777_777 // 5000]]
 
 
+@pytest.mark.parametrize("shape", [(1, 1), (1, 500), (500, 1), (2, 3)])
+def test_any_shape_fits(drawn, shape):
+    expected = np.ones(shape, np.int32)
+    assert marked(drawn(plots.difference(-expected, expected)))
+
+
 def test_equal_arrays_and_the_plane_with_the_fault(drawn):
     expected = np.zeros((3, 2, 2))
     assert drawn(plots.difference(expected, expected)).title == "All 12 elements as expected"

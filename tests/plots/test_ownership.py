@@ -68,6 +68,13 @@ def test_shared_elements_say_how_many_threads_touch_them(drawn, trace_c):
     assert "in shared memory" in picture.title
 
 
+def test_after_a_read_of_unwritten_memory_the_writes_are_drawn(drawn, trace_c):
+    trace = trace_c("__shared__ float s[32]; if (t < 20) s[t] = t; __syncthreads(); out[t] = s[31 - t];")
+    picture = drawn(plots.threads(trace))
+    assert picture.title.startswith("Which thread wrote each element of s")
+    assert list(np.flatnonzero(picture.cells("untouched"))) == list(range(20, 32))
+
+
 def test_a_truncated_trace_says_so_and_draws_only_what_it_reached(drawn, monkeypatch):
     monkeypatch.setattr("labkit.runtime.tracing.KEPT", 10)
     picture = drawn(plots.threads(labkit.trace(fill, (1, 100), (32, 1), zeros(100, 32))))
