@@ -61,6 +61,8 @@ _SETTINGS: dict[Any, Any] = {
     "ytick.color": GREY,
     "xtick.labelcolor": INK,
     "ytick.labelcolor": INK,
+    "xtick.labelsize": 9,
+    "ytick.labelsize": 9,
     "axes.titlesize": 10,
     "axes.titleweight": "normal",
     "axes.titlelocation": "left",

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLocator
 
 from labkit.plots.cells import tint
 from labkit.plots.style import COLOURS, GREY, MARKERS, Figure, footnote, new_figure, styled, title
@@ -90,8 +90,7 @@ def time_against_size(*timings: Timings, y: Literal["time", "bandwidth", "flops"
             plotted.extend(values[0])
     _scale_sizes(axes, timings)
     if max(plotted) > 20 * min(plotted) and not amount:
-        axes.set_yscale("log")
-        axes.yaxis.set_minor_formatter(NullFormatter())
+        _log_y(axes)
     else:
         axes.set_ylim(0, 1.08 * max(plotted))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda v, _: rate(v, unit) if amount else duration(v)))
@@ -139,14 +138,14 @@ def roofline(*timings: Timings, size: Size | None = None) -> Figure:
             linestyle=_DASHES[index % len(_DASHES)],
             label=f"roof: {rate(bandwidth, 'B')}, {rate(peak, 'FLOP')}{whose}",
         )
-    axes.set(xscale="log", yscale="log", xlim=(left, right))
+    axes.set(xscale="log", xlim=(left, right))
+    _log_y(axes)
     title(figure, "Roofline" if several_jobs else f"Roofline: {timings[0].title}")
     axes.set_xlabel("arithmetic intensity (FLOP per byte that must move)")
     axes.set_ylabel("float32 arithmetic rate")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: rate(value, "FLOP")))
     axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.yaxis.set_minor_formatter(NullFormatter())
     axes.grid()
     _legend(axes, [], handles)
     _state_origins(figure, timings)
@@ -182,6 +181,15 @@ def _look(index: int) -> dict[str, Any]:
 
 def _bar_text(m: Measurement, table: Timings) -> str:
     return ", ".join(filter(None, (duration(m.time), table.rate_of(m))))
+
+
+def _log_y(axes: Axes) -> None:
+    """Over a short range, powers of ten alone are too few to read a value from."""
+    axes.set_yscale("log")
+    axes.yaxis.set_minor_formatter(NullFormatter())
+    low, high = axes.get_ylim()
+    if high < 1000 * low:
+        axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
 def _scale_sizes(axes: Axes, timings: Sequence[Timings]) -> None:

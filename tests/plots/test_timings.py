@@ -56,6 +56,16 @@ def test_lines_hold_the_times_or_the_rates(ours):
     assert "TFLOP/s" in words(figure)
 
 
+@pytest.mark.parametrize("plot", [plots.time_against_size, plots.roofline])
+def test_a_short_logarithmic_axis_has_enough_labels(plot, ours):
+    rows = [ours.series("naive")[0], ours.series("naive")[1]]
+    rows[1] = replace(rows[1], time=Time(30 * rows[0].time, rows[0].time.origin))
+    axes = plot(replace(ours, measurements=tuple(rows))).axes[0]
+    low, high = axes.get_ylim()
+    assert axes.get_yscale() == "log"
+    assert sum(low <= tick <= high for tick in axes.get_yticks()) >= 4
+
+
 def test_the_roofline_puts_each_case_under_the_cards_ceilings(ours):
     *points, roof = plots.roofline(ours, size=1024).axes[0].lines
     assert points[0].get_xydata()[0] == pytest.approx([1024 / 6, 2 * 1024**3 / ours["naive", 1024]])
