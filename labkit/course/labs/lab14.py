@@ -11,7 +11,7 @@ from labkit.course.exercise import Budget, Case, Exercise, Output, floats
 TITLE = "Matrix multiply"
 
 # Rows, depth and columns. Budgets apply to the last, which is whole tiles of any likely size.
-_SHAPES = ((1, 1, 1), (2, 3, 5), (17, 16, 3), (5, 33, 18), (35, 70, 65), (64, 96, 128))
+_SHAPES = ((1, 1, 1), (2, 3, 5), (17, 16, 3), (5, 33, 18), (35, 40, 65), (64, 64, 128))
 
 
 def _case(

@@ -160,7 +160,7 @@ ANSWERS = {
         "right": [centre(IN_PAIRS)],
         "wrong": [
             (centre(IN_LANE_0_ALONE), r"out\[0, 1\]` is"),
-            (centre(f"if (!inside) return; {IN_PAIRS}"), "found a fault|should be"),
+            (centre(f"if (!inside) return; {IN_PAIRS}"), "uninitialised"),
             (centre(EACH_FOR_ITSELF), "Correct, but .* bytes read"),
         ],
     },
