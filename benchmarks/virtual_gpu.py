@@ -29,9 +29,8 @@ def beside_the_simulator() -> bool:
     theirs, ours = _seconds(SPEED, NUMBA_ENABLE_CUDASIM="1"), _seconds("-m", "labkit", "run", SPEED)
     ratios = {name: theirs[name] / ours[name] for name in ours}
     for name, ratio in ratios.items():
-        print(
-            f"{name:<12} simulator {theirs[name]:6.2f} s   virtual GPU {1e3 * ours[name]:6.2f} ms {ratio:8,.0f}x"
-        )
+        times = f"simulator {theirs[name]:6.2f} s   virtual GPU {1e3 * ours[name]:6.2f} ms"
+        print(f"{name:<12} {times} {ratio:8,.0f}x")
     one_thread = ratios.pop("one_thread")
     mean = statistics.geometric_mean(ratios.values())
     print(f"Geometric mean of the parallel kernels: {mean:,.0f}x (target 1,000x; one thread 3x)")

@@ -8,7 +8,7 @@ from jupyter_client.manager import start_new_kernel
 
 import labkit
 
-STARTUP = Path(labkit.__file__).parent / "cli/kernel_startup.py"
+STARTUP = Path(labkit.__file__).parent / "cli/jupyter/kernel_startup.py"
 DEFINE = """
 import cupy as cp, numpy as np
 from numba import cuda

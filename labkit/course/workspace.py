@@ -14,7 +14,6 @@ from pathlib import Path
 FOLDERS = ("notebooks", "exercises")
 MANIFEST = ".labkit-workspace.json"  # the hash that each file had when it was copied
 MANIFEST_FORMAT = 1
-_FOR_DEVELOPERS = {"nbval.cfg", "__pycache__"}
 
 
 class WorkspaceError(Exception):
@@ -70,7 +69,7 @@ def _course_files(source: Path) -> list[str]:
     return [
         path.relative_to(source).as_posix()
         for path in paths
-        if not any(part.startswith(".") or part in _FOR_DEVELOPERS for part in path.relative_to(source).parts)
+        if not any(part.startswith(".") or part == "__pycache__" for part in path.relative_to(source).parts)
     ]
 
 

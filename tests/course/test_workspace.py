@@ -14,7 +14,7 @@ LAB = "exercises/01_first.ipynb"
 @pytest.fixture
 def source(tmp_path):
     folder = tmp_path / "course"
-    for name in (LESSON, LAB, "notebooks/nbval.cfg", "notebooks/.ipynb_checkpoints/00_old.ipynb"):
+    for name in (LESSON, LAB, "notebooks/__pycache__/mine.pyc", "notebooks/.ipynb_checkpoints/00_old.ipynb"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(f"original {name}")
     return folder

@@ -9,6 +9,8 @@ from urllib.parse import quote
 
 import click
 
+_SETTINGS = Path(__file__).parents[1] / "jupyter"
+
 
 @click.command("lab")
 @click.argument("folder", metavar="[DIR]", default="~/cuda-course", type=click.Path(path_type=Path))
@@ -43,6 +45,8 @@ def command(folder: Path, no_serve: bool, no_browser: bool, port: int | None) ->
 
 def _serve(folder: Path, first_lesson: str | None, no_browser: bool, port: int | None) -> None:
     arguments = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", f"--ServerApp.root_dir={folder}"]
+    # Defaults that the user's own settings override: line numbers, since findings cite them, and no news.
+    arguments.append(f"--LabApp.app_settings_dir={_SETTINGS}")
     if first_lesson:
         arguments.append(f"--LabApp.default_url=/lab/tree/{quote(first_lesson)}")
     if no_browser:
@@ -54,5 +58,5 @@ def _serve(folder: Path, first_lesson: str | None, no_browser: bool, port: int |
         arguments.append("--allow-root")  # a container often has no other user
     # So that `!labkit ...` works in a notebook although the environment was never activated.
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
-    startup = {"PYTHONSTARTUP": str(Path(__file__).parents[1] / "kernel_startup.py")}
+    startup = {"PYTHONSTARTUP": str(_SETTINGS / "kernel_startup.py")}
     os.execve(sys.executable, arguments, {**startup, **os.environ, "PATH": path})

@@ -1,0 +1,135 @@
+"""A student's first hour, in Chromium. Screenshots are left in pytest's temporary folder."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="needs Chromium: apt-get install chromium")
+
+#: Long enough for the first start, which builds the engine.
+PATIENCE_MS = 300_000
+ANSWER = """@cuda.jit
+def differences(a, out):
+    i = cuda.grid(1)
+    if i < out.size:
+        out[i] = a[i + 1] - a[i]"""
+
+
+@pytest.fixture
+def server(tmp_path):
+    folders = {f"JUPYTER_{name}_DIR": str(tmp_path / name.lower()) for name in ("CONFIG", "DATA", "RUNTIME")}
+    environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"} | folders
+    command = [sys.executable, "-m", "labkit", "lab", str(tmp_path / "my course"), "--no-browser"]
+    with (tmp_path / "server.log").open("w") as log:
+        process = psutil.Popen(command, env=environment, stdout=log, stderr=subprocess.STDOUT)
+    try:
+        while not (
+            found := re.search(
+                r"(http://127\.0\.0\.1:\d+)/\S*\?token=(\w+)", (tmp_path / "server.log").read_text()
+            )
+        ):
+            assert process.poll() is None, (tmp_path / "server.log").read_text()
+            time.sleep(0.2)
+        yield found[1], found[2]
+    finally:
+        family = [process, *process.children(recursive=True)]
+        process.terminate()
+        for survivor in psutil.wait_procs(family, timeout=20)[1]:
+            survivor.kill()
+
+
+@pytest.fixture
+def page(tmp_path):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=CHROMIUM)
+        page = browser.new_page(viewport={"width": 1300, "height": 1100})
+        page.set_default_timeout(PATIENCE_MS)
+        expect.set_options(timeout=PATIENCE_MS)
+        yield page
+        page.screenshot(path=tmp_path / "last.png")
+        browser.close()
+
+
+def choose(page, menu, *items):
+    page.locator(".lm-MenuBar-itemLabel", has_text=menu).click()
+    for item in items:
+        page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
+
+
+def notebook_in_front(page, name):
+    tab = page.locator(".lm-DockPanel-tabBar .lm-mod-current", has_text=name)
+    panel = page.locator(f'.jp-NotebookPanel[id="{tab.get_attribute("data-id")}"]')
+    expect(panel.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+    return panel
+
+
+def run(page, cell, text=None):
+    cell.locator(".cm-content").click()
+    if text:
+        page.keyboard.press("ControlOrMeta+A")
+        page.keyboard.insert_text(text)
+    page.keyboard.press("ControlOrMeta+Enter")
+
+
+def test_a_student_runs_a_lesson_fails_an_exercise_and_passes_it(server, page, tmp_path):
+    address, token = server
+    page.goto(f"{address}/?token={token}")
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{address}/api/contents")
+    start = notebook_in_front(page, "00_start_here")
+    page.screenshot(path=tmp_path / "start.png")
+
+    start.get_by_role("link", name="05 Warps").click()
+    lesson = notebook_in_front(page, "05_warps")
+    choose(page, "Run", "Run All Cells")
+    stepped = lesson.locator(".jp-CodeCell", has_text="plots.slider").first
+    expect(lesson.locator(".jp-InputPrompt", has_text="*")).not_to_have_count(0)
+    expect(lesson.locator(".jp-InputPrompt", has_text="*")).to_have_count(0)
+    assert lesson.locator('[data-mime-type="application/vnd.jupyter.stderr"]').all_text_contents() == []
+    expect(lesson.locator(".jp-InputPrompt", has_text="[ ]")).to_have_count(0)
+    stepped.scroll_into_view_if_needed()
+    before = stepped.locator(".jp-RenderedImage img").get_attribute("src")
+    stepped.get_by_role("slider").press("ArrowRight")
+    expect(stepped.locator(".jp-RenderedImage img")).not_to_have_attribute("src", before)
+    page.screenshot(path=tmp_path / "slider.png")
+
+    page.locator(".lm-DockPanel-tabBar").get_by_text("00_start_here").click()
+    start.get_by_role("link", name="Lab 02").click()
+    lab = notebook_in_front(page, "02_grids")
+    cells = lab.locator(".jp-CodeCell")
+    answer, check = (cells.filter(has_text=text).first for text in ("def differences", '"02.differences"'))
+    lab.get_by_role("heading", name="Find two bugs").scroll_into_view_if_needed()
+    run(page, check)
+    expect(check).to_contain_text("Run All Above")
+    choose(page, "Run", "Run All Above Selected Cell")
+    # That stops at the first exercise's check, which fails.
+    expect(lab).to_contain_text("never written")
+    run(page, answer)
+    run(page, check)
+    expect(check).to_contain_text("CheckFailed")
+    expect(check).to_contain_text("out-of-bounds error in differences, line 5")
+    check.locator(".jp-RenderedImage img").scroll_into_view_if_needed()
+    page.screenshot(path=tmp_path / "finding-light.png")
+    choose(page, "Settings", "Theme", "JupyterLab Dark")
+    expect(page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+    page.screenshot(path=tmp_path / "finding-dark.png")
+
+    run(page, answer, ANSWER)
+    run(page, check, 'labkit.hint("02.differences")\nlabkit.check("02.differences", differences)')
+    expect(check).to_contain_text("There are two bugs")
+    expect(check).to_contain_text("02.differences passes")
+    page.screenshot(path=tmp_path / "pass-dark.png")
+    progress = tmp_path / "my course/.labkit-progress/02.differences.json"
+    assert json.loads(progress.read_text())["state"] == "solved"
