@@ -70,7 +70,9 @@ def choose(page, menu, *items):
 def notebook_in_front(page, name):
     tab = page.locator(".lm-DockPanel-tabBar .lm-mod-current", has_text=name)
     panel = page.locator(f'.jp-NotebookPanel[id="{tab.get_attribute("data-id")}"]')
-    expect(panel.locator(".jp-Notebook-ExecutionIndicator")).to_have_attribute("data-status", "idle")
+    # Cells that are run before the kernel has connected are dropped.
+    expect(panel.locator(".jp-Toolbar-kernelName")).to_contain_text("Python 3")
+    expect(page.locator("#jp-main-statusbar")).to_contain_text(re.compile(f"Idle.*{name}"))
     return panel
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,6 +10,8 @@ from labkit.vgpu.engine.codes import WARP_SIZE, Op, Problem, Space
 from labkit.vgpu.fault import VERBS, Fault, name_thread
 from labkit.vgpu.findings import Access, Finding
 from labkit.vgpu.translate.kernel import RECURSION_STACK_BYTES
+
+_GUARD = re.compile(r"\s*((if|elif|while)\b.*[<>]|for\b.*(gridsize|gridDim|stride))")
 
 
 def _outside(fault: Fault) -> Finding:
@@ -48,6 +51,11 @@ def _guard_advice(fault: Fault, name: str) -> str:
         return "Treat the first elements separately, so that the index cannot fall below 0."
     if fault.space in (Space.SHARED, Space.CONSTANT):
         return "Keep the index below the array's length, or declare the array larger."
+    earlier = (line.text for line in fault.request.kernel.source if line.line <= fault.location.line)
+    if any(map(_GUARD.match, earlier)):
+        return (
+            f"The guard lets this index through: check its formula, and hold it below the length of {name}."
+        )
     guard = fault.spelling["guard"].format(name=name)
     return f"Stop the spare threads with a guard such as {guard}; the last index is the length minus 1."
 
@@ -162,6 +170,8 @@ def _race(fault: Fault) -> Finding:
         fix += f"; if they take turns, put {barrier} between the steps." if same_block else "."
     elif first.kind == second.kind == "store" and first.location == second.location:
         fix = "Give each thread an element of its own, or let only one of them write."
+    elif same_block and {first.kind, second.kind} == {"load", "atomic"}:
+        fix = f"Use the old value that the atomic returns, or put {barrier} between the atomic and the read."
     elif same_block:
         fix = f"Put {barrier} between the two accesses."
     else:

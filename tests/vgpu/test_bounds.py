@@ -190,3 +190,11 @@ def test_arrays_that_are_made_in_odd_ways_keep_their_names(gpu):
 
     leak[1, 8](np.zeros(8), np.zeros(8), np.zeros(8))
     assert only(gpu, "uninitialised").array == "right"
+
+
+@pytest.mark.parametrize(
+    ("start", "fix"), [("", "with a guard"), ("if (threadIdx.x <= 4)\n", "lets this index through")]
+)
+def test_a_guard_is_advised_only_where_there_is_none(gpu, run_c, start, fix):
+    run_c("int* p", f"{start}p[threadIdx.x] = 1;", 1, 8, np.zeros(4, "i4"))
+    assert fix in only(gpu).fix
