@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
-from labkit.course.exercise import Rule
+import labkit
+from labkit.course.exercise import Budget, Rule
 from labkit.course.outcome import Outcome
 from labkit.runtime.host_arrays import Watched
 
@@ -35,6 +37,16 @@ class Camera:
 def frames_of(camera: Camera) -> np.ndarray:
     """All the frames at once, for a specification."""
     return camera._frames.copy()
+
+
+def traffic_budget(best: Callable[..., float], slack: float, advice: str) -> Budget:
+    """A limit on the bytes that copies and kernels move to and from DRAM."""
+    return Budget("bytes of memory traffic", "dram_bytes", best, advice, slack, _draw_traffic)
+
+
+def _draw_traffic(outcome: Outcome) -> Any:
+    # The plot needs only a board and a log, and an outcome has both.
+    return labkit.plots.traffic({"your answer": cast(Any, outcome)})
 
 
 def kernels_read(least_bytes: Callable[..., float]) -> Rule:

@@ -101,7 +101,7 @@ def grid_for(image: Array, tile: tuple[int, int] = BLOCK) -> tuple[int, int]:
 
 def scene(height: int, width: int) -> np.ndarray:
     """A made-up camera frame: a road, a sun and a house, with sensor noise."""
-    y, x = np.mgrid[0 : 1 : height * 1j, 0 : width / height : width * 1j]  # type: ignore[misc]
+    y, x = np.mgrid[0 : 1 : height * 1j, 0 : width / height : width * 1j]
     middle = width / height / 2
     frame = np.empty((height, width, 3))
     frame[:] = 120, 175, 235

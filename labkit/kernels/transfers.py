@@ -56,6 +56,6 @@ def managed_variable(module: Any, name: str, dtype: Any) -> np.ndarray:
         is_managed = cupy.cuda.runtime.pointerGetAttributes(pointer.ptr).type == _MANAGED_TYPE
     if not is_managed:
         raise ValueError(f"The host cannot reach {name}: declare it __managed__.")
-    memory = (ctypes.c_char * np.dtype(dtype).itemsize).from_address(pointer.ptr)
-    memory.owner = pointer  # type: ignore[attr-defined]
+    memory: Any = (ctypes.c_char * np.dtype(dtype).itemsize).from_address(pointer.ptr)
+    memory.owner = pointer
     return np.frombuffer(memory, dtype).view(Watched)

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
+import labkit
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
-from labkit.course.host_code import ENDS_BY_WAITING, Camera, frames_of, kernels_read
+from labkit.course.host_code import ENDS_BY_WAITING, Camera, frames_of, kernels_read, traffic_budget
 from labkit.course.outcome import Outcome
 from labkit.runtime.timeline import Operation
 
@@ -97,7 +98,7 @@ EXERCISES = [
     ),
     Exercise(
         "15.blend",
-        points=3,
+        points=2,
         language="cuda",
         board="agx-xavier",
         specification=lambda frames, weights: weights @ frames,
@@ -110,6 +111,7 @@ EXERCISES = [
                 best=lambda n: n / 8,
                 slack=1.1,
                 advice="Add up in a local variable, and write `out` once.",
+                picture=lambda outcome: labkit.plots.lines(outcome.traces[0], "global_store_sectors"),
             ),
             Budget(
                 "sectors read",
@@ -131,16 +133,14 @@ EXERCISES = [
     ),
     Exercise(
         "15.product",
-        points=2,
+        points=3,
         answer="function",
         board="thor",
         specification=lambda a, b: a @ b,
         cases=_product_cases,
         atol=1e-4,
         budgets=[
-            Budget(
-                "bytes of memory traffic",
-                "dram_bytes",
+            traffic_budget(
                 best=lambda rows, inner, cols: 4 * (rows * inner + inner * cols + rows * cols),
                 slack=1.5,
                 advice="The inputs are read many times, so they need memory that Thor's GPU caches, "
@@ -164,9 +164,7 @@ EXERCISES = [
         specification=_sharpness,
         cases=_autofocus_cases,
         budgets=[
-            Budget(
-                "bytes of memory traffic",
-                "dram_bytes",
+            traffic_budget(
                 best=lambda frames, height, width: frames * height * width,
                 slack=2.2,
                 advice="The kernel reads each pixel five times, so keep the frames in managed memory, "

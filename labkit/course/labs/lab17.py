@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Updated
-from labkit.course.host_code import Camera, frames_of, kernels_read
+from labkit.course.host_code import Camera, frames_of, kernels_read, traffic_budget
 
 TITLE = "A Jetson capstone"
 _BOARD = "orin-nano"
@@ -154,9 +154,7 @@ EXERCISES = [
         specification=_changes,
         cases=_watch_cases,
         budgets=[
-            Budget(
-                "bytes of memory traffic",
-                "dram_bytes",
+            traffic_budget(
                 best=lambda frames, height, width: 2 * (frames - 1) * height * width,
                 slack=1.25,
                 advice="Copy no frame, and store nothing between the stages: "

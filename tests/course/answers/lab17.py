@@ -33,6 +33,14 @@ def learn_loading_twice(frame, background, moving, threshold):
         background[y, x] = (7 * background[y, x] + frame[y, x]) // 8
 
 
+@cuda.jit
+def learn_wrapping_round(frame, background, moving, threshold):
+    x, y = cuda.grid(2)
+    if y < frame.shape[0] and x < frame.shape[1]:
+        new, old = frame[y, x], background[y, x]
+        moving[y, x], background[y, x] = abs(new - old) > threshold, (7 * old + new) // 8
+
+
 def too_hot(temperatures, limit, band=3, is_missing=lambda t: np.isnan(t) or t == -256):
     alarm = Alarm(limit, band)
     return [alarm.update(None if is_missing(t) else t) for t in temperatures]
@@ -113,6 +121,7 @@ ANSWERS = {
         "right": [learn_without_signs],
         "wrong": [
             (learn_before_comparing, r"moving\[.*should be 1"),
+            (learn_wrapping_round, r"moving\[.*should be 0"),
             (learn_loading_twice, "Correct, but 2 times the sectors read"),
         ],
     },
