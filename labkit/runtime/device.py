@@ -353,7 +353,7 @@ def _host_bytes(address: int, size: int) -> np.ndarray:
         raise InvalidAddress(
             f"The memory at {address:#x} is neither the host's nor allocated on the virtual GPU."
         )
-    return np.frombuffer((ctypes.c_char * size).from_address(address), np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
 def _append(history: list[Any], item: Any) -> None:
