@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from labkit.course import catalogue
 from labkit.course.exercise import Exercise
 from labkit.grading import limits, notebooks, nursery, statements
 from labkit.grading.assignment import Assignment
@@ -69,6 +70,12 @@ class Template:
         first = min(statement.cell for statement in self.statements if statement.defines & self.answer_names)
         #: The cells before the first answer: they start labkit and import what the lab uses.
         self.opening = cells[:first]
+        #: Each exercise's versions in a notebook that nobody has worked on.
+        untouched = statements.of_cells([cell.source for cell in assignment.cells])
+        self.stubs = [
+            {*some, *more}
+            for some, more in zip(_versions(self.statements, self), _versions(untouched, self), strict=True)
+        ]
 
 
 class _Notebook:
@@ -98,7 +105,8 @@ class _Notebook:
         # The student's own check says where the answer is, if they renamed it.
         for check in dict.fromkeys([expected, *reversed(list(_checks(self._own, exercise)))]):
             names = check.names & set(self._definitions)
-            if not names or not check.names <= names | self._template_names():
+            lacks_launch = check.launch == "None" != expected.launch
+            if not names or lacks_launch or not check.names <= names | self._template_names():
                 continue
             cells = {statement.cell for name in names for statement in self._definitions[name]}
             ends = {statement.cell: self._position[statement] + 1 for statement in self._own}
@@ -106,6 +114,10 @@ class _Notebook:
             readings = [self._needed(check.names, horizon) for horizon in (*latest, len(self._position))]
             # What the analysis of names cannot see, such as a helper that fills in a table, may be nearby.
             readings.append(self._needed(check.names, latest[0], whole_cells=True))
+            # And a later change may be a scratch cell's.
+            readings.append(
+                [item for item in readings[0] if not item.changes or self._position[item] < latest[0]]
+            )
             for needed in readings:
                 essence = tuple(sorted({item.essence for item in needed if not item.is_import}))
                 cells_of = _as_cells(needed, set(self._given))
@@ -199,7 +211,6 @@ def _as_cells(needed: list[Statement], given: set[Statement]) -> list[str]:
 
 def read(template: Template, files: Sequence[tuple[str, bytes]]) -> Reading:
     """Choose the notebook among a submission's files, and find its answers."""
-    stubs = _versions(template.statements, template)
     notes, problems = {}, []
     candidates: dict[tuple, tuple[str, list[dict[tuple[str, ...], Version]]]] = {}
     for name, content in files:
@@ -211,13 +222,15 @@ def read(template: Template, files: Sequence[tuple[str, bytes]]) -> Reading:
             problems.append(str(problem))
             notes[name] = "unreadable"
             continue
-        found = _versions(statements.of_cells([cell.source for cell in cells or ()]), template)
+        own = statements.of_cells([cell.source for cell in cells or ()])
+        found = _versions(own, template)
         # A stub that was left in place is not an attempt, if there is anything else.
         attempts = [
-            {key: one[key] for key in one if key not in stub} for one, stub in zip(found, stubs, strict=True)
+            {key: one[key] for key in one if key not in stub}
+            for one, stub in zip(found, template.stubs, strict=True)
         ]
         key = tuple(map(tuple, attempts))
-        if not any(found):
+        if not any(found) or _is_another_labs(own, template):
             notes[name] = "not a notebook" if cells is None else "holds no answer to this lab"
         elif key in candidates:
             notes[name] = f"has the same answers as {candidates[key][0]}"
@@ -235,9 +248,16 @@ def read(template: Template, files: Sequence[tuple[str, bytes]]) -> Reading:
             notes, problems or [f"No notebook holds an answer to this lab ({kinds or 'no files'})."]
         )
     name, versions = (worked or list(candidates.values()))[0]
-    return Reading(
-        notes | {name: "graded"}, problems, [list(one.values()) for one in versions], template.opening
-    )
+    return Reading(notes | {name: "graded"}, problems, [list(one.values()) for one in versions])
+
+
+def _is_another_labs(own: list[Statement], template: Template) -> bool:
+    """Two labs may well give an answer the same name."""
+    calls = [call for statement in own for call in statement.calls("check") if call.args]
+    labs = {
+        str(call.args[0].value).partition(".")[0] for call in calls if isinstance(call.args[0], ast.Constant)
+    }
+    return bool(labs & set(catalogue.numbers())) and template.exercises[0].name.partition(".")[0] not in labs
 
 
 def _versions(own: list[Statement], template: Template) -> list[dict[tuple[str, ...], Version]]:

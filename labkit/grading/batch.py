@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 from collections.abc import Callable, Iterator
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -64,6 +64,10 @@ def _outcome(future: Future[Graded]) -> Graded:
         return future.result()
     except GradingError:
         raise
+    except CancelledError:
+        raise GradingError(
+            "The Dask cluster was lost. What was graded is kept: run this again to go on."
+        ) from None
     except Exception as error:
         return Graded({}, [f"The grader failed on this submission: {type(error).__name__}: {error}"])
 

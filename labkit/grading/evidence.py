@@ -28,8 +28,6 @@ class Reading:
     problems: list[str]
     #: For each exercise; none at all if no notebook could be chosen.
     versions: list[list[Version]] = field(default_factory=list)
-    #: The instructor's first cells.
-    opening: list[str] = field(default_factory=list)
 
 
 class Values(Struct):

@@ -53,6 +53,8 @@ class Filled:
     notes: list[str] = field(default_factory=list)
     #: The gradebook's name for each id of the results.
     names: dict[str, str] = field(default_factory=dict)
+    #: The ids of those whom a Moodle worksheet calls late, as its download does not.
+    late: set[str] = field(default_factory=set)
     #: Those of the gradebook who handed nothing in.
     missing: list[Student] = field(default_factory=list)
 
@@ -158,17 +160,17 @@ class Gradebook:
 
     def _maximum(self, student: Student) -> float | None:
         if self.platform == "Canvas":
-            rows = (
-                row for row in self._rows[:5] if any(_key(cell.text) == "points possible" for cell in row)
-            )
-            text = self._sheet.text(next(rows, []), self._column)
+            # "Points Possible", in whatever language, is the row above the students that has a number.
+            above = self._rows[: self._rows.index(self._students[0].row)]
+            texts = (self._sheet.text(row, self._column) for row in above)
+            text = next((text for text in texts if re.search(r"\d", text) and text != self.column), "")
         else:
             # In any language, the maximum follows the grade.
             column = self._at("maximum grade") if "identifier" in self._keys else self._column + 1
             text = self._sheet.text(student.row, column)
         if not text:
             return None
-        if not re.fullmatch(r"'?\d+([.,]\d+)?", text):
+        if not re.fullmatch(r"'?\d+([.,]\d+)?([Ee][+-]?\d\d?)?", text):
             raise GradingError(
                 f"In {self._path}, the most that {self.column} can score is {text!r}, which is no number."
             )
@@ -209,8 +211,10 @@ class Gradebook:
             owners = self._owners(result, index)
             for student in owners:
                 claims[student].append(result)
+                if re.search(r"\blate\b", self._sheet.text(student.row, self._at("status"))):
+                    filled.late.add(result.id)
             if not owners:
-                filled.notes.append(f"{result.label} is not in the gradebook.")
+                filled.notes.append(f"{result.label} matches no student of the gradebook.")
             elif len(owners) == 1 and owners[0].name and self.platform == "Canvas":
                 filled.names[result.id] = owners[0].name
         decimal = "," if self._has_decimal_commas() else "."
@@ -226,7 +230,9 @@ class Gradebook:
                 filled.notes.append(f"{who} is excused, and was left alone.")
             elif own[0].status == "graded" and (score := own[0].score) is not None:
                 most, maximum = own[0].max_score, self._maximum(student)
-                if maximum and maximum != most:
+                if not maximum:
+                    filled.notes.append(f"The gradebook gives no maximum, so scores are out of {most}.")
+                elif maximum != most:
                     verb = "are scaled to match" if scale else "are not scaled"
                     filled.notes.append(
                         f"The lab has {most} points and the gradebook {maximum:g}: scores {verb}."

@@ -22,6 +22,7 @@ from labkit.grading.limits import Limits
 Files = Sequence[tuple[str, bytes]]
 #: Files beside the notebook that an answer may import or include.
 _HELPERS = (".py", ".cu", ".cuh", ".h")
+_NBVAL = "labkit.grading.nbval_run:task"
 _setting_up = threading.Lock()
 
 
@@ -72,8 +73,16 @@ class _Grader:
             )
         except Stopped as stop:
             raise GradingError(f"This lab cannot be graded: preparing it {stop}.") from None
+        # A fault of the lab's or of this machine's stops the run here, before it can fall on a student.
+        list(self._container.run(_NBVAL, [setup.assignment, self._briefing, {}, []], 0))
 
     def grade(self, files: Files) -> Graded:
+        try:
+            return self._grade(files)
+        except GradingError as error:
+            return Graded({}, [str(error)])
+
+    def _grade(self, files: Files) -> Graded:
         try:
             (line,) = self._container.run("labkit.grading.answers:task", [self._assignment, files], 1)
         except Stopped as stop:
@@ -106,13 +115,14 @@ class _Grader:
                 for number, versions in enumerate(reading.versions)
                 if turn < len(versions) and not (number in best and best[number][0].passed)
             ]
-            for (number, version), mark in zip(work, self._marks(reading, helpers, work), strict=True):
+            for (number, version), mark in zip(work, self._marks(helpers, work), strict=True):
                 if mark.passed or number not in best:
                     best[number] = mark, version.cells
         for number, versions in enumerate(reading.versions):
-            variable = self._names[number].partition(".")[2]
             if not versions:
-                message = f"No code cell defines `{variable}`. Was it renamed or deleted?"
+                exercise = self._assignment.exercises[number]
+                launch = " with its launch function" * (exercise.answer == "kernel and launch")
+                message = f"No code cell defines `{exercise.variable}`{launch}. Was it renamed or deleted?"
                 best[number] = Mark(False, message, "no answer found", needs_review=True), []
             elif len(versions) > limits.VERSIONS and not best[number][0].passed:
                 mark, cells = best[number]
@@ -120,13 +130,11 @@ class _Grader:
                 best[number] = msgspec.structs.replace(mark, message=message, needs_review=True), cells
         return best
 
-    def _marks(
-        self, reading: Reading, helpers: dict[str, bytes], work: list[tuple[int, Version]]
-    ) -> list[Mark]:
+    def _marks(self, helpers: dict[str, bytes], work: list[tuple[int, Version]]) -> list[Mark]:
         marks: dict[int, Mark] = {}
         reports = []
-        arguments = [self._assignment, self._briefing, reading.opening, helpers]
-        for number, line in self._each("labkit.grading.nbval_run:task", arguments, work):
+        arguments = [self._assignment, self._briefing, helpers]
+        for number, line in self._each(_NBVAL, arguments, work):
             if isinstance(line, Stopped):
                 marks[number] = _stopped(line, is_students_process=True)
             else:

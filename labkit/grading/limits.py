@@ -23,6 +23,7 @@ SCRATCH_BYTES = 128 * MB
 EVIDENCE_BYTES = 64 * MB
 #: Of each message or printout that is kept for the feedback page.
 TEXT_CHARACTERS = 10_000
+FEEDBACK_BYTES = 2 * MB
 #: A busy machine must not cost points, so the clock allows this many times the processor time.
 CLOCK_FACTOR = 4
 

@@ -183,6 +183,9 @@ def _failed(exercise: Exercise, failure: Failure, png: bytes) -> Mark:
         mistake = "output never written"
     else:
         mistake = _MISTAKES.get(failure.reason, failure.reason)
-    message, html = failure.message[: limits.TEXT_CHARACTERS], feedback.as_html(exercise, failure)
+    message = f"{failure.message} {failure.findings[0].message}" if kinds else failure.message
+    message, html = message[: limits.TEXT_CHARACTERS], feedback.as_html(exercise, failure)
+    if len(html) + len(png) > limits.FEEDBACK_BYTES:
+        html, png = "", b""
     # An instruction that the virtual GPU lacks says nothing against the answer.
     return Mark(False, message, mistake, html, png, needs_review="unsupported" in kinds)

@@ -22,6 +22,7 @@ from jupyter_client.provisioning import local_provisioner
 from msgspec import Struct
 
 from labkit.grading import handing_in, limits, nursery
+from labkit.grading.answers import Template
 from labkit.grading.assignment import Assignment
 from labkit.grading.evidence import Version
 
@@ -152,7 +153,6 @@ def task(
     channel: socket.socket,
     assignment: Assignment,
     briefing: bytes,
-    opening: Sequence[str],
     helpers: dict[str, bytes],
     work: Sequence[tuple[int, Version]],
 ) -> None:
@@ -163,6 +163,7 @@ def task(
     if assignment.definitions is not None:
         Path(f"{assignment.name}.py").write_text(assignment.definitions)
     handing_in.prepare(assignment, briefing)
+    opening = Template(assignment).opening
     cells, last_cells = [*opening, f"{_GRADER}.begin(globals(), {_HELPERS!r})"], set()
     for number, version in work:
         cells += version.cells

@@ -40,6 +40,7 @@ def write(
         ]
         for result in results:
             result.name = filled.names.get(result.id, result.name)
+            result.late = result.id in filled.late or result.late
         most = sum(exercise.points for exercise in assignment.exercises)
         results += [
             Result(id=student.id, name=student.name, platform=book.platform, status="missing", max_score=most)

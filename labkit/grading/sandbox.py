@@ -23,7 +23,7 @@ from pathlib import Path
 
 from labkit.grading import limits
 
-SCRATCH = "/scratch"
+SCRATCH = "/tmp/scratch"
 NOBODY = 65534
 _PACKAGE = Path(__file__).resolve().parents[1]
 _SYSTEM = (
@@ -86,11 +86,13 @@ def built(hidden: Sequence[Path]) -> Iterator[int]:
     command = [
         *(program, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--info-fd", str(info_end)),
         *("--as-pid-1", "--die-with-parent", "--new-session"),
+        # First, since the installation may lie below it.
+        *(["--size", str(limits.SCRATCH_BYTES)] * can_limit),
+        *("--tmpfs", "/tmp", "--dir", SCRATCH),
         *_mounts(hidden),
         *(word for path in _KERNEL_FACTS for word in ("--ro-bind", path, path)),
         *(word for path in _DEVICES for word in ("--dev-bind", path, path)),
-        *(["--size", str(limits.SCRATCH_BYTES)] * can_limit),
-        *("--tmpfs", SCRATCH, "--symlink", SCRATCH, "/tmp", "--remount-ro", "/", "cat"),
+        *("--remount-ro", "/", "cat"),
     ]
     pipe = subprocess.PIPE
     with open(info, "rb") as report:

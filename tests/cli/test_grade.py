@@ -48,7 +48,7 @@ def folder_of(path, count):
 
 
 def wait_until(condition):
-    deadline = time.monotonic() + 600
+    deadline = time.monotonic() + 240
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
@@ -126,7 +126,7 @@ def test_a_run_that_is_killed_leaves_no_process_and_goes_on_later(tmp_path):
     ]
     with subprocess.Popen(command) as process:
         wait_until(lambda: (out / "results/s0.json").exists() or process.poll() is not None)
-        wait_until(lambda: len(psutil.Process(process.pid).children(recursive=True)) > 5)
+        wait_until(lambda: len(psutil.Process(process.pid).children(recursive=True)) > 2)
         family = psutil.Process(process.pid).children(recursive=True)
         process.kill()
     saved = (out / "results/s0.json").stat().st_mtime_ns

@@ -69,6 +69,11 @@ def test_a_table_brings_the_statements_that_fill_it(versions):
     assert versions(*cells)[0] == [*"\n".join(cells[:2]).split("\n"), *kernel("T[1]")]
 
 
+def test_a_later_change_is_tried_and_so_is_leaving_it_out(versions):
+    found = versions("T = [0]", KERNEL.format("T[0]"), "T[0] = 9")
+    assert found == [["T = [0]", *kernel("T[0]"), "T[0] = 9"], ["T = [0]", *kernel("T[0]")]]
+
+
 def test_a_constant_is_taken_as_it_stood_and_then_as_it_ended(versions):
     found = versions("N = 1", KERNEL.format("N"), "N = 2")
     assert found == [["N = 1", *kernel("N")], [*kernel("N"), "N = 2"]]
@@ -103,6 +108,7 @@ def test_a_file_that_a_cell_writes_is_a_helper(versions):
 
 def test_the_notebook_with_work_in_it_is_chosen(read, notebook, solved, unsolved):
     files = {"blank": notebook(unsolved), "mine": notebook(solved), "copy": notebook([*solved, "1"])}
+    files["lab 03"] = notebook([KERNEL.format(1), 'labkit.check("03.reverse", reverse)'])
     reading = read(files | {"lesson": notebook(["x = 1"]), "notes": b"hello"})
     assert not reading.problems
     assert reading.files == {
@@ -110,6 +116,7 @@ def test_the_notebook_with_work_in_it_is_chosen(read, notebook, solved, unsolved
         "mine": "graded",
         "copy": "has the same answers as mine",
         "lesson": "holds no answer to this lab",
+        "lab 03": "holds no answer to this lab",
         "notes": "not a notebook",
     }
 

@@ -73,7 +73,10 @@ def test_only_the_scores_change_however_the_file_was_saved(fill, resave):
 
 def test_a_changed_score_and_an_unknown_student_are_told_of(fill):
     filled = fill(cells(CANVAS, "9.00"), [result("1001", 9), result("1003", 6), result("77", 1, "new")])
-    assert filled.notes == ["77 (new) is not in the gradebook.", "Roe, Rick had 4, and now has 6."]
+    assert filled.notes == [
+        "77 (new) matches no student of the gradebook.",
+        "Roe, Rick had 4, and now has 6.",
+    ]
 
 
 def test_another_platforms_ids_match_the_school_ids_only(fill):
@@ -89,6 +92,12 @@ def test_moodle_scores_are_scaled_and_a_groups_number_is_not_a_participants(fill
     assert fill(cells(MOODLE), results, scale=False).content.decode() == cells(MOODLE, "", "3", "3")
 
 
+def test_a_worksheet_says_who_was_late(fill):
+    text = cells(MOODLE).replace("Submitted", "Submitted for grading - 2 hours late", 1)
+    results = [result("31", 9, "Jane Doe", "Moodle"), result("2003", 9, "Rick Roe", "Moodle")]
+    assert fill(text, results).late == {"31"}
+
+
 def test_another_assignments_worksheet_gets_no_scores(fill):
     results = [result("31", 9, "Pat Poe", "Moodle"), result("2002", 9, "Zoë Müller", "Moodle")]
     assert fill(cells(MOODLE), results).content.decode() == cells(MOODLE, "", "100")
@@ -98,6 +107,11 @@ def test_a_translated_worksheet_with_decimal_commas(fill):
     text = "ID;Name;Status;Bewertung;Bestwertung;Zuletzt\nTeilnehmer/in31;Jane Doe;-;<a>;10,00;-\n"
     filled = fill(cells(text), [result("31", 6, "Jane Doe", "Moodle")], column="Bewertung")
     assert filled.content.decode() == cells(text, "6,67")
+
+
+def test_the_maximum_is_found_in_any_language(fill):
+    text = "Student,ID,Section,Lab 2 (5)\n,,,Manual Posting\nPunkte,,,1.8E+01\nDoe,1001,A,"
+    assert fill(text, [result("1001", 4)]).content.decode() == text + "8"
 
 
 def test_a_row_that_lost_its_empty_cells_gets_them_back(fill):
@@ -111,7 +125,7 @@ def test_a_row_that_lost_its_empty_cells_gets_them_back(fill):
         (CANVAS.replace("Lab 12", "Lab 02 redo"), "More than one column.*--column"),
         ("Student,ID,Section,Lab 3 (1)\nDoe,1,A,\n", r"No column.*Lab 3 \(1\)"),
         (CANVAS.replace("1001", "1.23457E+16"), "rounded the ID of Doe, Jane"),
-        (CANVAS.replace("9.00", "nine"), "'nine', which is no number"),
+        (CANVAS.replace("9.00", "9 or so"), "'9 or so', which is no number"),
         ("First name,Last name,Email address\nJane,Doe,j@x.edu\n", "neither the columns"),
         (b"PK\x03\x04", "Save it as CSV"),
         ("", "neither the columns"),

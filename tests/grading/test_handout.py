@@ -57,6 +57,7 @@ def test_an_answer_that_is_not_marked_is_not_handed_out(lab):
     [
         ({"definitions": "x = 1\ny = z"}, "signals.py, line 2: NameError"),
         ({"definitions": "x = 1"}, "should define EXERCISES"),
+        ({"cells": ["import nowhere", *CELLS]}, "instructor's own cells, ModuleNotFoundError"),
         ({"cells": CELLS[:-1]}, "must define `rectify`, and pass it to labkit.check"),
         ({"cells": [cell.replace("END SOLUTION", "") for cell in CELLS]}, "has no partner"),
     ],
