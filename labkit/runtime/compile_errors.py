@@ -47,6 +47,9 @@ _NUMBA_CURES = [
     (r"setitem\(array\(\w+, \dd, \w\), \w+, array",
      "A whole row is assigned to one element.",
      "Give one index for each axis of the array that you read."),
+    (r"wrong tuple length.*expected (\d+), got (\d+)",
+     "{1} values are unpacked into {0} names.",
+     "Give one name for each value: a shape has one for each axis, and cuda.grid(n) has n."),
     (r"failed to unpack (?:int|uint)|iterate over int",
      "One number is unpacked into several.",
      "cuda.grid(1) gives one index; use cuda.grid(2) for two."),
@@ -67,7 +70,16 @@ _NUMBA_CURES = [
      "Add the axis, as in cuda.threadIdx.x."),
 ]  # fmt: skip
 _C_CURES = [
-    (r'identifier "\w+" is undefined', "Declare it first, and check its spelling and case."),
+    (r'identifier "cuda" is undefined', "Leave out `cuda.`: in CUDA C it is just threadIdx.x."),
+    (
+        r'identifier "\w+" is undefined',
+        "Declare it first, with a type, as in `int i = 0;`, and check its spelling.",
+    ),
+    (r"must have pointer-to-object type", "A single number takes no index, and a pointer takes only one."),
+    (
+        r'no operator "[^"]+" matches[^$]*types are: [^\n]*\b(float|int|double)[234]\b',
+        "Work on .x, .y, .z and .w one by one.",
+    ),
     (r'expected a ";"', "End the statement before this one with a semicolon."),
     (r"expected a \"[)}\]]\"", "Close the bracket that is left open here or just above."),
     (
@@ -132,3 +144,15 @@ def from_nvrtc(log: str, filename: str, source: sources.EmbeddedSource, kernel: 
     return Finding(
         "compile", "error", f"The compiler says: {message.rstrip('.')}.", fix, location, kernel=kernel
     )
+
+
+def comma_indices(log: str, filename: str, source: sources.EmbeddedSource, kernel: str) -> list[Finding]:
+    """NumPy's `a[y, x]` is legal C, and means `a[x]`."""
+    numbers = re.findall(rf"{re.escape(filename)}\((\d+)\): warning[^:]*: expression has no effect", log)
+    message = "C has no index with commas: it takes a[y, x] for a[x]."
+    fix = "Work out one index, as in a[y * width + x]."
+    return [
+        Finding("compile", "warning", message, fix, line, kernel=kernel)
+        for line in dict.fromkeys(source.location(int(number)) for number in numbers)
+        if re.search(r"\[[^][()]*,[^][()]*\]", line.text)
+    ]

@@ -36,8 +36,11 @@ def _outside(fault: Fault) -> Finding:
             message,
             f"Pass at least {needed:,} bytes, not elements, as {fault.spelling['dynamic']}.",
         )
-    message = f"{fault.deed}, but {array.name} has {_elements(array.size)}.{often}"
-    return fault.finding("out-of-bounds", message, _guard_advice(fault, array.name))
+    limit = f"but {array.name} has {_elements(array.size)}.{often}"
+    if fault.start + fault.value in range(*array.extent):
+        message = f"{fault.deed} and on, {fault.detail} bytes at once, {limit}"
+        return fault.finding("out-of-bounds", message, "Handle the last few elements one at a time.")
+    return fault.finding("out-of-bounds", f"{fault.deed}, {limit}", _guard_advice(fault, array.name))
 
 
 def _elements(count: int) -> str:
@@ -165,8 +168,12 @@ def _race(fault: Fault) -> Finding:
         for site in code["site"][(code["op"] == Op.STORE) & (code["gives_way"] != 0)]
     }
     barrier = spelling["barrier"] + (f", or {spelling['warp barrier']} within one warp," if same_warp else "")
-    if first.location == second.location and fault.site.origin in updated:
-        fix = f"If threads update the same element, use an atomic such as {spelling['atomic']}"
+    twins = [array.name for array in request.arrays if fault.array and array.address == fault.array.address]
+    if len(twins) > 1 and first.kind != second.kind:
+        fix = f"{twins[0]} and {twins[1]} are the same array in this launch: write to a second one."
+    elif first.location == second.location and fault.site.origin in updated:
+        fix = "Check that no two threads get the same index by mistake. "
+        fix += f"If they should update the same element, use an atomic such as {spelling['atomic']}"
         fix += f"; if they take turns, put {barrier} between the steps." if same_block else "."
     elif first.kind == second.kind == "store" and first.location == second.location:
         fix = "Give each thread an element of its own, or let only one of them write."

@@ -143,6 +143,10 @@ def calls_numpy(a):
     a[0] = np.dot(a, a)
 
 
+def has_two_axes(a):
+    a[0], _ = a.shape
+
+
 def has_two_indices(a):
     a[0, 0] = 0
 
@@ -162,6 +166,7 @@ def has_two_indices(a):
         (makes_a_list, "tuple"),
         (writes_a_global, "as an argument"),
         (calls_numpy, "math module"),
+        (has_two_axes, "one name for each value"),
         (has_two_indices, "one integer for each axis"),
     ],
 )
@@ -177,6 +182,9 @@ def test_a_numba_error_is_boiled_down_to_a_line_and_a_cure(gpu, function, fix):
     ("body", "fix"),
     [
         ("p[i] = 1;", "Declare it first"),
+        ("p[cuda.threadIdx.x] = 1;", "Leave out `cuda.`"),
+        ("p[0][1] = 1;", "takes only one"),
+        ("int2 a = {1, 2}; *(int2*)p = a + a;", "one by one"),
         ("p[0] = 1 p[1] = 2;", "semicolon"),
         ("__shared__ int s[*p];", "extern __shared__"),
         ("p[threadIdx] = 1;", "threadIdx.x"),
@@ -216,3 +224,8 @@ def test_too_much_constant_memory_is_refused(gpu, run_c):
     with pytest.raises(Exception, match="80,000 bytes of constant memory"):
         run_c("int* p", "*p = c[*p];", 1, 1, np.zeros(1, "i4"), before="__constant__ int c[20000];")
     assert [finding.kind for finding in gpu.findings] == ["compile"]
+
+
+def test_numpys_index_with_commas_is_a_warning_in_c(gpu, run_c):
+    run_c("int* p, int y, int x", "p[y, x] = p[min(y, x)];", 1, 1, np.zeros(4, "i4"), 1, 2)
+    assert [(finding.kind, finding.severity) for finding in gpu.findings] == [("compile", "warning")]

@@ -198,3 +198,8 @@ def test_arrays_that_are_made_in_odd_ways_keep_their_names(gpu):
 def test_a_guard_is_advised_only_where_there_is_none(gpu, run_c, start, fix):
     run_c("int* p", f"{start}p[threadIdx.x] = 1;", 1, 8, np.zeros(4, "i4"))
     assert fix in only(gpu).fix
+
+
+def test_a_wide_access_that_starts_inside_says_how_wide_it_is(gpu, run_c):
+    run_c("float4* a", "a[1] = a[0];", 1, 1, np.ones(5, "f4"))
+    assert "writes a[4] and on, 16 bytes at once, but a has 5 elements" in only(gpu).message

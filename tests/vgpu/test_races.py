@@ -139,3 +139,12 @@ def test_the_seed_decides_the_order_of_blocks():
 
     assert order(1) == order(1) != order(2)
     assert order(1) != sorted(order(1)) == list(range(20))
+
+
+def test_an_array_that_is_both_input_and_output_is_named(gpu):
+    @cuda.jit
+    def shift(a, out):
+        out[cuda.grid(1)] = a[cuda.grid(1) + 1]
+
+    shift[2, 4](a := cuda.to_device(np.arange(9)), a)
+    assert "a and out are the same array" in gpu.findings[0].fix

@@ -68,6 +68,8 @@ class Build:
         except compilers.CompileError as error:
             current().report(compile_errors.from_nvrtc(str(error), _FILENAME, source, name))
             raise CompileException(str(error)) from None
+        for finding in compile_errors.comma_indices(self._compiled.log, _FILENAME, source, name):
+            current().report(finding)
         limits = re.findall(r"maxrregcount[= ](\d+)", " ".join(self._options))
         self.module = CompiledModule([self._compiled.ptx], register_limit=int(limits[-1]) if limits else None)
         mangled = {symbol: expression for expression, symbol in self._compiled.symbols.items()}
