@@ -136,7 +136,7 @@ def _unwritten(fault: Fault) -> Finding:
 
 
 def _race(fault: Fault) -> Finding:
-    request, spelling = fault.request, fault.spelling
+    request = fault.request
     threads = [fault.thread, fault.detail]
     accesses = [
         fault.access(fault.thread, fault.site.kind, fault.location),
@@ -161,35 +161,47 @@ def _race(fault: Fault) -> Finding:
     )
     if fault.count > 1:
         message += f" This happens {fault.count:,} times."
+    finding = fault.finding("race", message, _race_fix(fault, first, second, same_warp))
+    return replace(finding, location=first.location, other=second.location, accesses=(first, second))
 
-    code = fault.program.code
-    updated = {
-        fault.program.sites[site].origin
-        for site in code["site"][(code["op"] == Op.STORE) & (code["gives_way"] != 0)]
-    }
+
+def _race_fix(fault: Fault, first: Access, second: Access, same_warp: bool) -> str:
+    program, spelling, kinds = fault.program, fault.spelling, {first.kind, second.kind}
+    same_block, same_line = first.block == second.block, first.location == second.location
     barrier = spelling["barrier"] + (f", or {spelling['warp barrier']} within one warp," if same_warp else "")
-    twins = [array.name for array in request.arrays if fault.array and array.address == fault.array.address]
-    if len(twins) > 1 and first.kind != second.kind:
-        fix = f"{twins[0]} and {twins[1]} are the same array in this launch: write to a second one."
-    elif first.location == second.location and fault.site.origin in updated:
+    twins = [
+        item.name for item in fault.request.arrays if fault.array and item.address == fault.array.address
+    ]
+    if len(twins) > 1 and len(kinds) > 1:
+        return f"{twins[0]} and {twins[1]} are the same array in this launch: write to a second one."
+    if kinds == {"load", "atomic"}:
+        later = (
+            f"put {barrier} between the atomic and the read" if same_block else "read it in a second launch"
+        )
+        return f"Use the old value that the atomic returns, or {later}."
+    if program.waits and not program.has_fences and "atomic" not in kinds:
+        return f"Call {spelling['fence']} before releasing the lock or setting the flag."
+    if same_line and _is_update(fault, first.location.text):
         fix = "Check that no two threads get the same index by mistake. "
         fix += f"If they should update the same element, use an atomic such as {spelling['atomic']}"
-        fix += f"; if they take turns, put {barrier} between the steps." if same_block else "."
-    elif first.kind == second.kind == "store" and first.location == second.location:
-        fix = "Give each thread an element of its own, or let only one of them write."
-    elif same_block and {first.kind, second.kind} == {"load", "atomic"}:
-        fix = f"Use the old value that the atomic returns, or put {barrier} between the atomic and the read."
-    elif same_block:
-        fix = f"Put {barrier} between the two accesses."
-    else:
-        fix = f"{spelling['barrier']} does not reach other blocks: "
-        fix += "split the work into two launches, or write to a second array."
-        if fault.program.has_atomics and not fault.program.has_fences:
-            fix += f" If an atomic hands the data over, put {spelling['fence']} before the atomic."
-    if fault.program.waits and not fault.program.has_fences:
-        fix = f"Call {spelling['fence']} before releasing the lock or setting the flag."
-    finding = fault.finding("race", message, fix)
-    return replace(finding, location=first.location, other=second.location, accesses=(first, second))
+        return fix + (f"; if they take turns, put {barrier} between the steps." if same_block else ".")
+    if same_line and kinds == {"store"}:
+        return "Give each thread an element of its own, or let only one of them write."
+    if same_block:
+        return f"Put {barrier} between the two accesses."
+    fix = f"{spelling['barrier']} does not reach other blocks: "
+    fix += "split the work into two launches, or write to a second array."
+    if program.has_atomics and "atomic" not in kinds:
+        fix += f" If an atomic hands the data over, put {spelling['fence']} between the write and the atomic."
+    return fix
+
+
+def _is_update(fault: Fault, line: str) -> bool:
+    """Whether the line reads an element, and writes the same one back."""
+    code = fault.program.code
+    sites = code["site"][(code["op"] == Op.STORE) & (code["gives_way"] != 0)]
+    is_known = fault.site.origin in {fault.program.sites[site].origin for site in sites}
+    return is_known or re.search(r"(\w+\[.*\]) *= .*\1", line) is not None
 
 
 def _barrier_skipped(fault: Fault) -> Finding:

@@ -148,3 +148,25 @@ def test_an_array_that_is_both_input_and_output_is_named(gpu):
 
     shift[2, 4](a := cuda.to_device(np.arange(9)), a)
     assert "a and out are the same array" in gpu.findings[0].fix
+
+
+@cuda.jit
+def plain_maximum(values, groups, best):
+    i = cuda.grid(1)
+    best[groups[i]] = max(best[groups[i]], values[i])
+
+
+@cuda.jit
+def maximum_with_a_look_first(values, groups, best):
+    i = cuda.grid(1)
+    if values[i] > best[groups[i]]:
+        cuda.atomic.max(best, groups[i], values[i])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "fix"), [(plain_maximum, "use an atomic"), (maximum_with_a_look_first, "the atomic returns")]
+)
+def test_the_fix_suits_the_race(kernel, fix):
+    assert (
+        fix in labkit.trace(kernel, 1, 4, np.float32([1, 2, 3, 4]), ints(4), np.float32([0])).findings[0].fix
+    )
