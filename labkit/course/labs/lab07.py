@@ -131,13 +131,20 @@ EXERCISES = [
                 "Such a table belongs in global memory."
             ),
             Budget(
-                "global load requests",
-                "global_load_requests",
-                best=lambda n: 2 * _TAPS * n / 32,
+                "bytes read from global memory",
+                "global_load_bytes",
+                best=lambda n: (1 + 4) * _TAPS * n,  # A code and its level, for each tap.
                 slack=1.2,
                 advice="One table is read at the same index by every lane. Put that one in constant memory.",
             ),
             _SUMMED_ON_THE_GPU,
+            Budget(
+                "bytes copied to the device",
+                "bytes_to_device",
+                best=lambda codes, levels, taps: codes.nbytes + levels.nbytes + taps.nbytes,
+                slack=2,
+                advice="Copy the one-byte codes and the two tables, and let the kernel look the codes up.",
+            ),
         ],
         hints=[
             "For each table, ask: at one moment, do all 32 lanes of a warp read the same item?",

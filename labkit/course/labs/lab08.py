@@ -41,7 +41,8 @@ def _mismatch_cases(rng: np.random.Generator) -> Iterator[Case]:
 
 def _brightest_cases(rng: np.random.Generator) -> Iterator[Case]:
     for height, width in ((1, 1), (3, 2), (16, 16), (17, 35), (33, 14), (48, 64)):
-        args = {"image": floats(rng, height + 4, width + 4), "out": Output((height, width))}
+        # Unshifted, 25 pixels would hardly ever have a negative maximum.
+        args = {"image": floats(rng, height + 4, width + 4) - 0.95, "out": Output((height, width))}
         grid = (-(-width // 16), -(-height // 16))
         yield Case({"height": height, "width": width}, args, grid, (16, 16), budgeted=height == 48)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from labkit.course.exercise import Budget, Case, Exercise, Output, floats
+from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
 
 TITLE = "Bank conflicts"
 
@@ -122,6 +122,12 @@ EXERCISES = [
                 best=lambda throws, players: 4 * throws * players,
                 slack=1.25,
                 advice="Read each throw once.",
+            ),
+            Rule(
+                lambda outcome: outcome.counters["shared_bytes"] > 0,
+                "the counters are not in shared memory",
+                advice="A local array that is indexed by data cannot stay in registers, and goes to slow "
+                "memory. Keep the shared array, and change its layout.",
             ),
         ],
         hints=[

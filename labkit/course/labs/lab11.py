@@ -39,6 +39,7 @@ def _positives_cases(rng: np.random.Generator) -> Iterator[Case]:
     for n, block in ((1, 8), (6, 4), (33, 32), (3000, 256)):
         values = floats(rng, n)
         values[::3] = np.abs(values[::3])
+        values[4::7] = 0  # Zero is not positive.
         args = {
             "values": values,
             "out": Updated(np.zeros(n, np.float32)),
@@ -147,7 +148,7 @@ EXERCISES = [
         budgets=[_SHARED_WORK],
         hints=[
             "Guess what `*best` holds: 0 will do. If your value is no farther out than that, you are done.",
-            "Otherwise ask `atomicCAS` to swap your guess for your value. It returns what was really there.",
+            "Otherwise ask `swap_if` to swap your guess for your value. It returns what was really there.",
             "If it returns your guess, stop. If not, that is your new guess: compare again, and loop.",
         ],
     ),

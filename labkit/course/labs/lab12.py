@@ -50,6 +50,7 @@ def _pack_cases(rng: np.random.Generator) -> Iterator[Case]:
     for rows, cols in ((1, 1), (2, 7), (3, 33), (2, 255), (4, 256)):
         a = floats(rng, rows, cols)
         a[0] = np.abs(a[0]) if cols in (1, 256) else a[0]
+        a[1:, 2::5] = 0  # Zero is not positive.
         args = {"a": a, "out": Updated(np.zeros_like(a)), "counts": Output(rows, np.int32)}
         yield Case({"rows": rows, "cols": cols}, args, rows, 256, budgeted=cols == 256)
 
@@ -66,7 +67,7 @@ EXERCISES = [
         specification=lambda values: np.maximum.reduceat(values, np.arange(0, values.size, 256)),
         cases=_block_maxima_cases,
         budgets=[
-            _in_few_steps(50, "Halve the number of candidates at each step: 256 need only 8 steps."),
+            _in_few_steps(50, "Halve the number of candidates in each round: 256 need only 8 rounds."),
             Budget("atomics", "atomic_operations", best=lambda grid: 8 * grid, advice="Use a tree."),
         ],
         hints=[
@@ -88,7 +89,9 @@ EXERCISES = [
                 best=lambda grid: grid,
                 advice="Add up within the block first, and let one thread make the atomic.",
             ),
-            _in_few_steps(80, "Keep the tree: at each step, half of the sums that are left absorb the rest."),
+            _in_few_steps(
+                80, "Keep the tree: in each round, half of the sums that are left absorb the rest."
+            ),
         ],
         hints=[
             "There are two bugs. First: which threads reach the barrier in the loop, and which should?",
@@ -115,6 +118,7 @@ EXERCISES = [
                 "it uses shared memory or atomics",
                 advice="A row fits in one warp, whose lanes can read each other's registers by shuffles.",
             ),
+            _in_few_steps(8, "Give each item a lane of its own, and add them up by shuffles."),
         ],
         hints=[
             "Lanes beyond the end of the row must not leave: the mask promises all 32. Let them bring 0.",
@@ -133,7 +137,7 @@ EXERCISES = [
                 "it uses atomics",
                 advice="Tickets are handed out in no promised order. Work out each position with a scan.",
             ),
-            _in_few_steps(100, "Find the positions with a scan, which takes 8 steps for 256 items."),
+            _in_few_steps(100, "Find the positions with a scan, which takes 8 passes for 256 items."),
         ],
         hints=[
             "An item's new position is the number of kept items before it.",

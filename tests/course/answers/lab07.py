@@ -100,7 +100,7 @@ def set_a_copy(pointer, volumes):
     cp.ndarray(8, np.float32, pointer).copy().set(np.float32(volumes))
 
 
-def decode_with(**homes):
+def decode_with(threads=64, **homes):
     """A table's home is a memory space, or None for an argument."""
     sizes = {"levels": 256, "taps": 9}
     declarations = "".join(f"{home} float {name}[{sizes[name]}];\n" for name, home in homes.items() if home)
@@ -121,10 +121,25 @@ extern "C" __global__ void run(const unsigned char* codes, float* out, int n{par
         for name in filter(homes.get, homes):
             cp.ndarray(sizes[name], np.float32, module.get_global(name)).set(tables[name])
         extra = [cp.asarray(tables[name]) for name, home in homes.items() if not home]
-        module.get_function("run")((3,), (64,), (cp.asarray(codes), out, np.int32(out.size), *extra))
+        module.get_function("run")((3,), (threads,), (cp.asarray(codes), out, np.int32(out.size), *extra))
         return out.get()
 
     return decode
+
+
+def decode_looking_up_on_the_host(codes, levels, taps):
+    module = cp.RawModule(
+        code="""__constant__ float taps[9];
+extern "C" __global__ void smooth(const float* samples, float* out) {
+    float total = 0;
+    for (int k = 0; k < 9; ++k) total += taps[k] * samples[blockIdx.x + k];
+    out[blockIdx.x] = total;
+}"""
+    )
+    cp.ndarray(9, np.float32, module.get_global("taps")).set(taps)
+    out = cp.empty(codes.size - 8, np.float32)
+    module.get_function("smooth")((out.size,), (1,), (cp.asarray(levels[codes]), out))
+    return out.get()
 
 
 def on_the_host(compute):
@@ -163,10 +178,11 @@ ANSWERS = {
     },
     "07.decode": {
         "stub": r"result\[0\]` is 0, and should be",
-        "right": [decode_with(levels=None, taps="__constant__")],
+        "right": [decode_with(threads, levels=None, taps="__constant__") for threads in (64, 100)],
         "wrong": [
             (decode_with(levels="__constant__", taps="__constant__"), "too many constant replays"),
-            (decode_with(levels=None, taps=None), "Correct, but 1.5 times the global load requests"),
+            (decode_with(levels=None, taps=None), "Correct, but 1.8 times the bytes read"),
+            (decode_looking_up_on_the_host, "Correct, but .* bytes copied to the device"),
             (on_the_host(lambda codes, levels, taps: np.correlate(levels[codes], taps)), "the arithmetic"),
         ],
     },

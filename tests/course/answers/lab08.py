@@ -87,7 +87,7 @@ def room(width):
     return 4 * (64 + 2 * width)
 
 
-def brightest(loaded=400, leaves_early=False):
+def brightest(loaded=400, leaves_early=False, darkest=-np.inf):
     @cuda.jit
     def brightest(image, out):
         tile = cuda.shared.array(400, np.float32)
@@ -100,7 +100,7 @@ def brightest(loaded=400, leaves_early=False):
             tile[k] = image[row, min(16 * cuda.blockIdx.x + k % 20, image.shape[1] - 1)]
         cuda.syncthreads()
         if is_inside:
-            best = np.float32(-np.inf)
+            best = np.float32(darkest)
             for k in range(25):
                 best = max(best, tile[(cuda.threadIdx.y + k // 5) * 20 + cuda.threadIdx.x + k % 5])
             out[y, x] = best
@@ -152,6 +152,7 @@ ANSWERS = {
         "wrong": [
             (brightest(loaded=256), "uninitialised"),
             (brightest(leaves_early=True), "barrier"),
+            (brightest(darkest=0), "is 0, and should be -"),
             (brightest_from_global, "Correct, but 25 times the bytes read"),
         ],
     },

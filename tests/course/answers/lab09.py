@@ -73,6 +73,19 @@ extern "C" __global__ void symmetrise(const float* a, float* out) {{
     return cp.RawKernel(source, "symmetrise")
 
 
+@cuda.jit
+def most_alike_in_a_local_array(dice, out):
+    counts, player = cuda.local.array(16, np.int32), cuda.grid(1)
+    if player < out.size:
+        for side in range(16):
+            counts[side] = 0
+        best = 0
+        for side in dice[:, player]:
+            counts[side] += 1
+            best = max(best, counts[side])
+        out[player] = best
+
+
 ANSWERS = {
     "09.quarter_turn": {
         "stub": "never written",
@@ -98,6 +111,7 @@ ANSWERS = {
             (most_alike(per_thread=17, per_side=1), "Correct, but .* times the shared load wavefronts"),
             (most_alike(per_thread=1, per_side=129), "Correct, but .* times the shared load wavefronts"),
             (most_alike(per_thread=1, per_side=128, clears=False), "uninitialised"),
+            (most_alike_in_a_local_array, "not in shared memory"),
         ],
     },
     "09.symmetrise": {

@@ -55,6 +55,13 @@ def keep_where_they_are(values, out, count):
         out[i] = values[i]
 
 
+@cuda.jit
+def keep_zeros_too(values, out, count):
+    i = cuda.grid(1)
+    if i < values.size and values[i] >= 0:
+        out[cuda.atomic.add(count, 0, 1)] = values[i]
+
+
 def group_totals(step=None, waits=True):
     """Both totals in one float array. `step` replaces the block's size as the stride over it."""
 
@@ -104,7 +111,11 @@ ANSWERS = {
     "11.keep_positive": {
         "stub": "race",
         "right": [keep_with_a_ticket_a_block],
-        "wrong": [(keep_with_a_fence, "race"), (keep_where_they_are, r"out\[\d+\]` is 0,")],
+        "wrong": [
+            (keep_with_a_fence, "race"),
+            (keep_where_they_are, r"out\[\d+\]` is 0,"),
+            (keep_zeros_too, "should be"),
+        ],
     },
     "11.group_totals": {
         "stub": "Correct, but 60 times the global atomics",

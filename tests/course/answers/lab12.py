@@ -79,24 +79,32 @@ def centre(finding_the_sum):
 IN_PAIRS = "for (int d = 1; d < 32; d *= 2) sum += __shfl_xor_sync(~0u, sum, d);"
 IN_LANE_0_ALONE = "for (int d = 16; d; d /= 2) sum += __shfl_down_sync(~0u, sum, d);"
 EACH_FOR_ITSELF = "if (inside) { sum = 0; for (int c = 0; c < cols; ++c) sum += a[row * cols + c]; }"
+LANE_0_DOES_IT_ALL = """if (!inside || lane) return;
+    sum = 0;
+    for (int c = 0; c < cols; ++c) sum += a[row * cols + c];
+    for (int c = 0; c < cols; ++c) out[row * cols + c] = a[row * cols + c] - sum / cols;
+    return;"""
 
 
-@cuda.jit
-def pack_by_ballots(a, out, counts):
-    of_warp = cuda.shared.array(8, int32)
-    row, t = cuda.blockIdx.x, cuda.threadIdx.x
-    keeps = t < a.shape[1] and a[row, t] > 0
-    votes = cuda.ballot_sync(ALL, keeps)
-    if t % 32 == 0:
-        of_warp[t // 32] = cuda.popc(np.uint32(votes))
-    cuda.syncthreads()
-    before = cuda.popc(np.uint32(votes & ((1 << t % 32) - 1)))
-    for warp in range(t // 32):
-        before += of_warp[warp]
-    if keeps:
-        out[row, before] = a[row, t]
-    if t == 255:
-        counts[row] = before + keeps
+def pack_by_ballots(keeps_zeros=False):
+    @cuda.jit
+    def kernel(a, out, counts):
+        of_warp = cuda.shared.array(8, int32)
+        row, t = cuda.blockIdx.x, cuda.threadIdx.x
+        keeps = t < a.shape[1] and (a[row, t] > 0 or (keeps_zeros and a[row, t] == 0))
+        votes = cuda.ballot_sync(ALL, keeps)
+        if t % 32 == 0:
+            of_warp[t // 32] = cuda.popc(np.uint32(votes))
+        cuda.syncthreads()
+        before = cuda.popc(np.uint32(votes & ((1 << t % 32) - 1)))
+        for warp in range(t // 32):
+            before += of_warp[warp]
+        if keeps:
+            out[row, before] = a[row, t]
+        if t == 255:
+            counts[row] = before + keeps
+
+    return kernel
 
 
 @cuda.jit
@@ -162,12 +170,14 @@ ANSWERS = {
             (centre(IN_LANE_0_ALONE), r"out\[0, 1\]` is"),
             (centre(f"if (!inside) return; {IN_PAIRS}"), "uninitialised"),
             (centre(EACH_FOR_ITSELF), "Correct, but .* bytes read"),
+            (centre(LANE_0_DOES_IT_ALL), "Correct, but one warp"),
         ],
     },
     "12.pack": {
         "stub": r"out\[0, 0\]` is 0,",
-        "right": [pack_by_ballots],
+        "right": [pack_by_ballots()],
         "wrong": [
+            (pack_by_ballots(keeps_zeros=True), "should be"),
             (pack_scanning_in_place, "race"),
             (pack_counting_alone, "Correct, but one warp"),
             (pack_by_tickets, "uses atomics|should be"),
