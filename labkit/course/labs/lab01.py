@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labkit.course.exercise import Budget, Case, Exercise, Output, floats
+from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
 from labkit.course.labs._teamwork import TEAMWORK, reads_its_input
+from labkit.course.outcome import Outcome
 
 TITLE = "Hello, CUDA"
 
@@ -39,6 +40,11 @@ def _blend_cases(rng: np.random.Generator) -> Iterator[Case]:
 def _squared_error_cases(rng: np.random.Generator) -> Iterator[Case]:
     for n in (32, 96, 2080):
         yield Case({"n": n}, {"a": floats(rng, n), "b": floats(rng, n)})
+
+
+def _subtracts_and_squares(outcome: Outcome) -> bool:
+    operations = outcome.counters["float32_operations"] + outcome.counters["float64_operations"]
+    return operations >= 2 * outcome.case.sizes["n"]
 
 
 EXERCISES = [
@@ -101,6 +107,11 @@ EXERCISES = [
                 advice="Only `a` and `b` hold anything to send. `cuda.device_array` makes room with no copy.",
             ),
             reads_its_input("a"),
+            Rule(
+                _subtracts_and_squares,
+                "NumPy did part of the arithmetic",
+                advice="Launch both kernels before you copy the result back.",
+            ),
         ],
         hints=[
             "Take the five steps in order, with two launches at step 4. 32 threads a block always fits.",

@@ -20,12 +20,12 @@ def _reverse_cases(rng: np.random.Generator) -> Iterator[Case]:
 
 
 def _differences_cases(rng: np.random.Generator) -> Iterator[Case]:
-    for n, grid, block in ((2, 1, 8), (9, 1, 8), (10, 2, 8), (257, 9, 32), (1000, 4, 256)):
+    for n, grid, block in ((2, 1, 8), (8, 1, 8), (10, 2, 8), (257, 9, 32), (1000, 4, 256)):
         yield Case({"n": n}, {"a": floats(rng, n), "out": Output(n - 1)}, grid, block, budgeted=n >= 1000)
 
 
 def _pairs_cases(rng: np.random.Generator) -> Iterator[Case]:
-    for n in (1, 7, 32, 257, 1025, 5000, 70_001):
+    for n in (1, 7, 32, 257, 1025, 5000, 270_001):
         yield Case({"n": n}, {"a": floats(rng, 2 * n), "out": Output(n)}, budgeted=n > 4096)
 
 
@@ -45,6 +45,8 @@ EXERCISES = [
         points=1,
         specification=lambda a: a[::-1],
         cases=_reverse_cases,
+        # The warning is for a negative index, which here may be meant: a[-1 - i].
+        allowed_warnings=["out-of-bounds"],
         budgets=TEAMWORK,
         hints=[
             "Let thread `i` write `out[i]`. With five items, which item of `a` do threads 0 and 4 need?",

@@ -97,7 +97,7 @@ EXERCISES = [
         budgets=TEAMWORK,
         hints=[
             "Work out `x`, `y` and `z` in the same way, and guard all three. How many frames has `out`?",
-            "A row is `width` items long, and a frame is `height` rows long.",
+            "C has no `video[z, y, x]`. A row is `width` items long, and a frame is `height` rows long.",
             "Pixel (x, y) of frame z is at `(z * height + y) * width + x`, and `width * height` further on "
             "in the next frame.",
         ],

@@ -94,9 +94,9 @@ EXERCISES = [
         cases=_stopwatch_cases,
         rtol=0.02,
         hints=[
-            "Compare your result with the three costs. Which of them did you measure?",
+            "Compare what `clock` gave you with the three costs. Which of them did you measure?",
             "Launch once before you start the clock, and call `cuda.synchronize()` before you stop it.",
-            "Twice too long? The warm-up was still running when you started the clock. Wait for it too.",
+            "Still too long? The warm-up was still running when you started the clock. Wait for it too.",
         ],
     ),
     Exercise(

@@ -105,6 +105,18 @@ def in_numpy_with_a_token_launch(a, b):
     return (a - b) ** 2
 
 
+@cuda.jit
+def subtract(a, b, out):
+    i = cuda.grid(1)
+    out[i] = a[i] - b[i]
+
+
+def squaring_on_the_host(a, b):
+    d_out = cuda.device_array_like(a)
+    subtract[len(a) // 32, 32](cuda.to_device(a), cuda.to_device(b), d_out)
+    return d_out.copy_to_host() ** 2
+
+
 ANSWERS = {
     "01.to_fahrenheit": {
         "stub": "never written",
@@ -142,6 +154,7 @@ ANSWERS = {
             (never_copied_back, "still on the device"),
             (lambda a, b: (a - b) ** 2, "no kernel was launched"),
             (in_numpy_with_a_token_launch, "did not do the work"),
+            (squaring_on_the_host, "NumPy did part"),
         ],
     },
 }

@@ -11,6 +11,20 @@ def reverse_by_scattering(a, out):
 
 
 @cuda.jit
+def reverse_from_the_end(a, out):
+    i = cuda.grid(1)
+    if i < a.size:
+        out[i] = a[-1 - i]
+
+
+@cuda.jit
+def reverse_from_minus_zero(a, out):
+    i = cuda.grid(1)
+    if i < a.size:
+        out[i] = a[-i]
+
+
+@cuda.jit
 def reverse_unguarded(a, out):
     i = cuda.grid(1)
     out[i] = a[a.size - 1 - i]
@@ -36,6 +50,13 @@ def differences_looking_back(a, out):
 
 
 @cuda.jit
+def differences_with_a_thread_for_each_input(a, out):
+    i = cuda.grid(1)
+    if 0 < i < a.size:
+        out[i - 1] = a[i] - a[i - 1]
+
+
+@cuda.jit
 def differences_with_only_the_guard_mended(a, out):
     i = cuda.blockIdx.x * cuda.gridDim.x + cuda.threadIdx.x
     if i < out.size:
@@ -53,6 +74,13 @@ def differences_with_only_the_index_mended(a, out):
 def pair_means(a, out):
     for i in range(cuda.grid(1), out.size, cuda.gridsize(1)):
         out[i] = 0.5 * a[2 * i] + 0.5 * a[2 * i + 1]
+
+
+@cuda.jit
+def pair_means_with_no_loop(a, out):
+    i = cuda.grid(1)
+    if i < out.size:
+        out[i] = (a[2 * i] + a[2 * i + 1]) / 2
 
 
 def clip(body):
@@ -78,16 +106,17 @@ for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += blockDim.x)
 ANSWERS = {
     "02.reverse": {
         "stub": "never written",
-        "right": [reverse_by_scattering],
+        "right": [reverse_by_scattering, reverse_from_the_end],
         "wrong": [
             (reverse_unguarded, "out-of-bounds"),
+            (reverse_from_minus_zero, "should be"),
             (reverse_that_copies, r"out\[0\]` is .* should be"),
             (reverse_looping_in_every_thread, "repeat each other's work"),
         ],
     },
     "02.differences": {
         "stub": "out-of-bounds",
-        "right": [differences_looking_back],
+        "right": [differences_looking_back, differences_with_a_thread_for_each_input],
         "wrong": [
             (differences_with_only_the_guard_mended, r"(?s)never written.*9 blocks"),
             (differences_with_only_the_index_mended, "out-of-bounds"),
@@ -99,6 +128,7 @@ ANSWERS = {
         "wrong": [
             ((pair_means, lambda n: (1, n)), "allows 1,024"),
             ((pair_means, lambda n: (n // 256, 256)), "0 blocks"),
+            ((pair_means_with_no_loop, lambda n: (min(-(-n // 256), 1024), 256)), "never written"),
             ((pair_means, lambda n: (2 * n // 256 + 1, 256)), "Correct, but 2 times the threads"),
             ((pair_means, lambda n: (n, 1)), "Correct, but .* idle"),
         ],
