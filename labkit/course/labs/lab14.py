@@ -12,6 +12,8 @@ TITLE = "Matrix multiply"
 
 # Rows, depth and columns. Budgets apply to the last, which is whole tiles of any likely size.
 _SHAPES = ((1, 1, 1), (2, 3, 5), (17, 16, 3), (5, 33, 18), (35, 40, 65), (64, 64, 128))
+# Where the student chooses the tiles, 3 x 3 results a thread must leave no overhang either.
+_WHOLE_PATCHES = (192, 32, 192)
 
 
 def _case(
@@ -23,13 +25,15 @@ def _case(
     args = {"a": a, "b": b, "out": Output((rows, cols))}
     scalars = {name: np.int32(size) for name, size in sizes.items() if in_c}
     grid, block = ((-(-cols // tile), -(-rows // tile)), (tile, tile)) if tile else (None, None)
-    return Case(sizes, args | scalars, grid, block, budgeted=shape == _SHAPES[-1])
+    return Case(sizes, args | scalars, grid, block, budgeted=shape in (_SHAPES[-1], _WHOLE_PATCHES))
 
 
 def _cheapest_cases(rng: np.random.Generator) -> Iterator[Case]:
     for rows, depth, cols in _SHAPES:
-        fares = 50 + 40 * floats(rng, rows, depth), 50 + 40 * floats(rng, depth, cols)
-        yield _case((rows, depth, cols), *fares, tile=16)
+        # One case has fares in the millions, so that 9999 will not do for infinity.
+        unit = np.float32(100_000 if depth == 33 else 1)
+        a, b = (unit * (50 + 40 * floats(rng, *shape)) for shape in ((rows, depth), (depth, cols)))
+        yield _case((rows, depth, cols), a, b, tile=16)
 
 
 def _cheapest(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -42,7 +46,7 @@ def _row_by_row_cases(rng: np.random.Generator) -> Iterator[Case]:
 
 
 def _column_by_column_cases(rng: np.random.Generator) -> Iterator[Case]:
-    for rows, depth, cols in _SHAPES:
+    for rows, depth, cols in (*_SHAPES[:-1], _WHOLE_PATCHES):
         yield _case((rows, depth, cols), floats(rng, depth, rows), floats(rng, depth, cols), in_c=True)
 
 
@@ -77,7 +81,7 @@ EXERCISES = [
         budgets=[_reuse(16, "Keep the tiles: each fare that a block loads should serve 16 threads.")],
         hints=[
             "There are two bugs. With one hub, what is in the other 15 places of a tile, and can it win?",
-            "Pad with a fare that no one would take. The second bug needs more than 16 hubs to show.",
+            "Fill them with a fare that can never win. The second bug needs more than 16 hubs to show.",
             "A fast warp starts to load the next tiles while a slow one still reads these. Make it wait.",
         ],
     ),

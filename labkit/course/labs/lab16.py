@@ -14,6 +14,11 @@ _AGES = 100
 _WINDOW = 9
 
 
+def _mismatch_case(got: np.ndarray, expected: np.ndarray, tolerance: float, grid: int, block: int) -> Case:
+    args = {"got": got, "expected": expected, "tolerance": np.float32(tolerance)}
+    return Case({"n": got.size}, args | {"first": Updated(np.array([got.size], np.int32))}, grid, block)
+
+
 def _mismatch_cases(rng: np.random.Generator) -> Iterator[Case]:
     launches = ((1, 1, 8), (5, 1, 8), (33, 2, 32), (70, 1, 32), (1000, 4, 64), (3001, 5, 96))
     for (n, grid, block), error in zip(launches, (0, -1, np.nan, 1, 0.02, np.nan), strict=True):
@@ -22,8 +27,13 @@ def _mismatch_cases(rng: np.random.Generator) -> Iterator[Case]:
         first = rng.integers(n // 2, max(n - 1, 1))
         got[first + 1 :: 2] += 1
         got[first] += error
-        args = {"got": got, "expected": expected, "tolerance": np.float32(0.01)}
-        yield Case({"n": n}, args | {"first": Updated(np.array([n], np.int32))}, grid, block)
+        yield _mismatch_case(got, expected, 0.01, grid, block)
+
+    # Equal values pass a tolerance of 0, and a NaN may as well be in `expected`.
+    got = floats(rng, 6)
+    expected = got.copy()
+    expected[4] = np.nan
+    yield _mismatch_case(got, expected, 0, 1, 8)
 
 
 def _first_mismatch(got: np.ndarray, expected: np.ndarray, tolerance: float) -> np.ndarray:
@@ -115,7 +125,7 @@ EXERCISES = [
         hints=[
             "Compare `global_store_bytes` with the size of `out`, and look at `float64_operations`.",
             "`out[i] += ...` is a trip to memory each time, since `out` might overlap `sound`.",
-            "A Python float is a float64. Sum in `total = float32(0)`, and write the half as `float32(0.5)`.",
+            "A plain `0.5` or `0` makes float32 arithmetic float64. Use `float32(0.5)` and `float32(0)`.",
         ],
     ),
 ]

@@ -52,6 +52,22 @@ def cheapest_tiled(waits):
     return kernel
 
 
+@cuda.jit
+def cheapest_tiled_with_a_finite_overhang(a, b, out):
+    tiles = cuda.shared.array((2, 16, 16), float32)
+    col, row = cuda.grid(2)
+    x, y, best = cuda.threadIdx.x, cuda.threadIdx.y, np.inf
+    for start in range(0, len(b), 16):
+        tiles[0, y, x] = a[row, start + x] if row < len(a) and start + x < len(b) else 999
+        tiles[1, y, x] = b[start + y, col] if start + y < len(b) and col < b.shape[1] else 999
+        cuda.syncthreads()
+        for k in range(16):
+            best = min(best, tiles[0, y, k] + tiles[1, k, x])
+        cuda.syncthreads()
+    if row < out.shape[0] and col < out.shape[1]:
+        out[row, col] = best
+
+
 @cuda.jit(device=True)
 def item(matrix, row, col):
     return matrix[row, col] if row < matrix.shape[0] and col < matrix.shape[1] else float32(0)
@@ -120,13 +136,18 @@ ANSWERS = {
     "14.cheapest": {
         "stub": "never written",
         "right": [cheapest(start=np.inf)],
-        "wrong": [(cheapest(start=0), "is 0, and should be"), (cheapest_with_x_down, "never written")],
+        "wrong": [
+            (cheapest(start=0), "is 0, and should be"),
+            (cheapest(start=9999), "is 9999, and should be"),
+            (cheapest_with_x_down, "never written"),
+        ],
     },
     "14.cheapest_tiled": {
         "stub": "is 0, and should be",
         "right": [cheapest_tiled(waits=True)],
         "wrong": [
             (cheapest_tiled(waits=False), "race"),
+            (cheapest_tiled_with_a_finite_overhang, "and should be"),
             (cheapest(start=np.inf), "Correct, but .* bytes read"),
         ],
     },
@@ -140,7 +161,7 @@ ANSWERS = {
     },
     "14.column_by_column": {
         "stub": "Correct, but 2 times the bytes read",
-        "right": [column_by_column(16, 2), column_by_column(8, 4)],
+        "right": [column_by_column(side, patch) for side, patch in ((16, 2), (16, 3), (8, 4), (32, 2))],
         "wrong": [
             (column_by_column(32, 1), "Correct, but 2 times the shared load wavefronts"),
             (column_by_column(8, 2), "Correct, but 2 times the bytes read"),

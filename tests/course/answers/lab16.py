@@ -8,7 +8,7 @@ from numba import cuda, float32, int32
 def first_mismatch_asking_about_nan(got, expected, tolerance, first):
     mine = got.size
     for i in range(cuda.grid(1), got.size, cuda.gridsize(1)):
-        if math.isnan(got[i]) or abs(got[i] - expected[i]) > tolerance:
+        if math.isnan(got[i]) or math.isnan(expected[i]) or abs(got[i] - expected[i]) > tolerance:
             mine = min(mine, i)
     cuda.atomic.min(first, 0, mine)
 
@@ -17,6 +17,20 @@ def first_mismatch_asking_about_nan(got, expected, tolerance, first):
 def first_mismatch_blind_to_nan(got, expected, tolerance, first):
     for i in range(cuda.grid(1), got.size, cuda.gridsize(1)):
         if abs(got[i] - expected[i]) > tolerance:
+            cuda.atomic.min(first, 0, i)
+
+
+@cuda.jit
+def first_mismatch_blind_to_an_expected_nan(got, expected, tolerance, first):
+    for i in range(cuda.grid(1), got.size, cuda.gridsize(1)):
+        if math.isnan(got[i]) or abs(got[i] - expected[i]) > tolerance:
+            cuda.atomic.min(first, 0, i)
+
+
+@cuda.jit
+def first_mismatch_too_strict(got, expected, tolerance, first):
+    for i in range(cuda.grid(1), got.size, cuda.gridsize(1)):
+        if not abs(got[i] - expected[i]) < tolerance:
             cuda.atomic.min(first, 0, i)
 
 
@@ -108,7 +122,12 @@ ANSWERS = {
     "16.first_mismatch": {
         "stub": r"first\[0\]` is 5",
         "right": [first_mismatch_asking_about_nan],
-        "wrong": [(first_mismatch_blind_to_nan, r"first\[0\]` is"), (first_mismatch_with_no_atomic, "race")],
+        "wrong": [
+            (first_mismatch_blind_to_nan, r"first\[0\]` is"),
+            (first_mismatch_blind_to_an_expected_nan, "is 6, and should be 4"),
+            (first_mismatch_too_strict, "is 0, and should be 4"),
+            (first_mismatch_with_no_atomic, "race"),
+        ],
     },
     "16.census": {
         "stub": "uninitialised",
