@@ -17,7 +17,8 @@ def test_the_autograder_grades_a_submission(tmp_path, notebook, solved):
         for script in ("setup.sh", "run_autograder"):
             assert archive.getinfo(script).external_attr >> 16 & 0o111
             subprocess.run(["bash", "-n", tmp_path / "source" / script], check=True)
-    assert "numba-cuda[cu13]\n" in (tmp_path / "source/requirements.txt").read_text()
+    required = (tmp_path / "source/requirements.txt").read_text()
+    assert all(name in required for name in ("numba-cuda[cu13]", "nbval", "msgspec", "jinja2", "pyyaml"))
 
     def results_for(content):
         (tmp_path / "submission").mkdir(exist_ok=True)
