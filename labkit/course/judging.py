@@ -183,9 +183,9 @@ def judge_budgets(exercise: Exercise, outcome: Outcome) -> Failure | None:
                 excess = f"{round(used / best, 1 if used < 10 * best else None):,g} times the {budget.what}"
             else:
                 excess = f"too many {budget.what}"
-            message = (
-                f"Correct, but {excess}{where}: {used:,.0f}, and the budget is {int(best * budget.slack):,}."
-            )
+            limit = int(best * budget.slack)
+            enough = f" where {best:,.0f} will do" if round(best) < limit else ""
+            message = f"Correct, but {excess}{where}: {used:,.0f}{enough}, and the budget is {limit:,}."
             return Failure("budget", message, outcome, budget.advice, line, budget=budget)
     return None
 
