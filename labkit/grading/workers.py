@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
@@ -35,6 +36,9 @@ def cluster(address: str) -> Iterator[Workers]:
         import distributed
     except ImportError:
         raise GradingError('--scheduler needs Dask. Install labkit with its "dask" extra.') from None
+    # A lost scheduler is told of in one line, not in Dask's tracebacks.
+    for name in ("distributed", "distributed.client"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         client = distributed.Client(address, timeout=15, set_as_default=False)
     except (OSError, ValueError) as error:
