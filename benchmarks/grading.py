@@ -70,12 +70,15 @@ def answer_cell(notebook: dict[str, Any], name: str) -> dict[str, Any]:
     )
 
 
-def students(count: int) -> Iterator[Student]:
+def students(count: int, is_short: bool) -> Iterator[Student]:
     solved, unsolved, rng = lab("solutions"), lab("exercises"), random.Random(0)
     for number in range(1001, 1001 + count):
         notebook, score = copy.deepcopy(solved), 0
         for exercise in EXERCISES:
             cell = answer_cell(notebook, exercise.variable)
+            if is_short and exercise.language != "cuda":
+                cell["source"] = ""
+                continue
             wrong = cell["source"].replace(*MISTAKES[exercise.variable], 1)
             assert wrong != cell["source"]
             options = (cell["source"], wrong, answer_cell(unsolved, exercise.variable)["source"])
@@ -107,9 +110,11 @@ def scores_in(path: Path, id_column: str) -> dict[str, float]:
         return {row[id_column]: float(row["score"] or -1) for row in csv.DictReader(file)}
 
 
-def with_labkit(folder: Path, count: int, jobs: int) -> tuple[tuple[float, float, float], dict[str, float]]:
+def with_labkit(
+    folder: Path, group: list[Student], jobs: int
+) -> tuple[tuple[float, float, float], dict[str, float]]:
     with zipfile.ZipFile(folder / "class.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        for student in students(count):
+        for student in group:
             archive.writestr(f"student{student.id}_{student.id}_5{student.id}_lab.ipynb", student.notebook)
     command = [sys.executable, "-m", "labkit", "grade", folder / "class.zip", "--lab", "02"]
     figures = watched([*command, "--out", folder / "graded", "--jobs", str(jobs)])
@@ -117,7 +122,7 @@ def with_labkit(folder: Path, count: int, jobs: int) -> tuple[tuple[float, float
 
 
 def with_nbgrader(
-    folder: Path, count: int, program: Path
+    folder: Path, group: list[Student], program: Path
 ) -> tuple[tuple[float, float, float], dict[str, float]]:
     """nbgrader grades one notebook at a time, in a kernel of this environment."""
     kernel = {"argv": [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]}
@@ -127,7 +132,7 @@ def with_nbgrader(
         ),
         "nbgrader_config.py": "c.CourseDirectory.course_id = 'cuda'\nc.ExecutePreprocessor.timeout = 300\n",
         "source/lab02/lab.ipynb": json.dumps(lab("exercises")),
-        **{f"submitted/{student.id}/lab02/lab.ipynb": student.notebook for student in students(count)},
+        **{f"submitted/{student.id}/lab02/lab.ipynb": student.notebook for student in group},
     }
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -141,9 +146,11 @@ def with_nbgrader(
     return figures, scores_in(folder / "grades.csv", "student_id")
 
 
-def report(name: str, count: int, cores: int, figures: tuple[float, ...], scores: dict[str, float]) -> None:
-    seconds, own, everything = figures
-    right = sum(scores.get(student.id) == student.score for student in students(count))
+def report(
+    name: str, group: list[Student], cores: int, figures: tuple[float, ...], scores: dict[str, float]
+) -> None:
+    (seconds, own, everything), count = figures, len(group)
+    right = sum(scores.get(student.id) == student.score for student in group)
     click.echo(
         f"{name}: {count:,} submissions on {cores} core(s) in {seconds:,.0f} s, measured with start-up: "
         f"{seconds * cores / count:.2f} s a submission a core. {right:,} scores are right. "
@@ -160,17 +167,24 @@ def report(name: str, count: int, cores: int, figures: tuple[float, ...], scores
 )
 @click.option("--nbgrader-students", type=int, help="Give nbgrader only the first so many.")
 @click.option("--keep", type=click.Path(path_type=Path), help="Work in this new folder, and leave it.")
+@click.option("--short", is_flag=True, help="Hand in only the CUDA C answer, to reach a large class sooner.")
 def main(
-    count: int, jobs: int, nbgrader: Path | None, nbgrader_students: int | None, keep: Path | None
+    count: int,
+    jobs: int,
+    nbgrader: Path | None,
+    nbgrader_students: int | None,
+    keep: Path | None,
+    short: bool,
 ) -> None:
+    group = list(students(count, short))
     click.echo(f"Load before: {os.getloadavg()[0]:.1f}.")
     with tempfile.TemporaryDirectory() as scratch:
         folder = (keep or Path(scratch, "class")).absolute()
         folder.mkdir()
-        report("labkit", count, jobs, *with_labkit(folder, count, jobs))
+        report("labkit", group, jobs, *with_labkit(folder, group, jobs))
         if nbgrader:
-            count = nbgrader_students or count
-            report("nbgrader", count, 1, *with_nbgrader(folder / "nbgrader", count, nbgrader.absolute()))
+            group = group[:nbgrader_students]
+            report("nbgrader", group, 1, *with_nbgrader(folder / "nbgrader", group, nbgrader.absolute()))
 
 
 if __name__ == "__main__":
