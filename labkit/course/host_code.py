@@ -52,7 +52,7 @@ def _draw_traffic(outcome: Outcome) -> Any:
 def kernels_read(least_bytes: Callable[..., float]) -> Rule:
     """`least_bytes` is a function of the case's sizes."""
     return Rule(
-        lambda outcome: outcome.counters.get("global_load_bytes", 0) >= outcome.case.apply(least_bytes),
+        lambda outcome: outcome.counters["global_load_bytes"] >= outcome.case.apply(least_bytes),
         "the kernels read only part of the data",
         advice="Leave the arithmetic to a kernel, not to NumPy.",
     )

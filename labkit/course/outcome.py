@@ -52,7 +52,7 @@ class Outcome:
     @cached_property
     def counters(self) -> dict[str, int]:
         """The kernels' counters, summed over the launches, and those of the launches and of the log."""
-        totals = _Counters(self.traces, dict.fromkeys(_LOG_COUNTERS, 0))
+        totals = _Counters(self.traces, dict.fromkeys((*_KERNEL_COUNTERS, *_LOG_COUNTERS), 0))
         for counts in (*(trace.totals for trace in self.traces), *map(self._count, self.log)):
             totals.update({name: totals.get(name, 0) + count for name, count in counts.items()})
         totals["launches"] = len(self.traces)
@@ -91,6 +91,20 @@ _OTHER_OPERATIONS = {
     "prefetch": "prefetches",
     "attach": "attachments",
 }
+#: Those of `Trace.totals`, which an answer that launches nothing must have too.
+_KERNEL_COUNTERS = (
+    *(
+        name.format(access)
+        for name in (
+            *("global_{}_requests", "global_{}_sectors", "global_{}_bytes"),
+            *("shared_{}_requests", "shared_{}_wavefronts"),
+        )
+        for access in ("load", "store", "atomic")
+    ),
+    *("local_load_requests", "local_store_requests", "constant_requests", "constant_replays"),
+    *("atomic_operations", "atomic_conflicts", "branches", "divergent_branches", "barriers"),
+    *("warp_instructions", "thread_instructions", "float32_operations", "float64_operations"),
+)
 _LOG_COUNTERS = (
     *(f"{unit}_{way}" for unit in ("copies", "bytes") for way in ("to_device", "to_host", "on_device")),
     *("copies", "pageable_copies", "overlapped_copies", "migrations", "migrated_bytes"),
