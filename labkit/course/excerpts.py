@@ -15,6 +15,7 @@ from labkit.runtime import numba_hooks
 
 _NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 _BRACKETED = re.compile(r"[({\[][^][(){}]*[])}]")
+_EMPTY_CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*if.*\n\s*#[ \t]*endif.*\n*", re.MULTILINE)
 _PLAIN = {"bool", "char", "short", "int", "long", "unsigned", "float", "double"}
 
 
@@ -93,7 +94,10 @@ def of_cuda_c(code: str, name: str) -> str:
     while more := {word for item in declarations if item.defines & wanted for word in item.uses} - wanted:
         wanted |= more
     kept = (item.text for item in declarations if item.defines & wanted or not item.defines)
-    return "\n".join(kept).strip("\n")
+    excerpt, count = "\n".join(kept), 1
+    while count:
+        excerpt, count = _EMPTY_CONDITIONAL.subn("", excerpt)
+    return excerpt.strip("\n")
 
 
 def _declarations(code: str) -> Iterator[_Declaration]:

@@ -66,6 +66,14 @@ def test_a_cuda_c_kernel_comes_with_what_it_uses_and_no_more(name, kept, dropped
     assert [text for text in kept + dropped if text in excerpt] == kept
 
 
+def test_a_conditional_is_shown_only_if_something_in_it_is():
+    default = "#ifdef FAST\n#ifndef N\n#define N 4\n#endif\n#endif\n"
+    uses, does_not = "__global__ void uses(int* x) { *x = N; }", "__global__ void does_not() {}"
+    code = f"{default}{uses}\n{does_not}"
+    assert excerpts.of_cuda_c(code, "uses") == default + uses
+    assert excerpts.of_cuda_c(code, "does_not") == does_not
+
+
 def test_a_kernel_that_cannot_be_picked_out_is_shown_whole():
     code = "namespace mine {\n__global__ void k() {}\n}"
     assert excerpts.of_cuda_c(code, "mine::k") == code
