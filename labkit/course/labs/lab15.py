@@ -144,7 +144,7 @@ EXERCISES = [
                 best=lambda rows, inner, cols: 4 * (rows * inner + inner * cols + rows * cols),
                 slack=1.5,
                 advice="The inputs are read many times, so they need memory that Thor's GPU caches, "
-                "with no copy.",
+                "with no copy. A NumPy array that a kernel is given directly is copied, even if registered.",
             ),
             kernels_read(lambda rows, inner, cols: 4 * (rows * inner + inner * cols)),
             ENDS_BY_WAITING,
@@ -178,7 +178,8 @@ EXERCISES = [
             Rule(
                 _keeps_the_gpu_busy,
                 "the host waits for each kernel before it launches the next",
-                advice="Wait only for the kernel that last used the buffer which you are about to fill.",
+                advice="`cuda.synchronize()` waits for every kernel. "
+                "Wait only for the one that last used the buffer which you are about to fill.",
             ),
             kernels_read(lambda frames, height, width: frames * (height - 2) * (width - 2)),
         ],

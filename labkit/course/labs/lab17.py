@@ -9,7 +9,7 @@ import numpy as np
 from labkit.course.exercise import Budget, Case, Exercise, Output, Updated
 from labkit.course.host_code import Camera, frames_of, kernels_read, traffic_budget
 
-TITLE = "A Jetson capstone"
+TITLE = "Jetson capstone"
 _BOARD = "orin-nano"
 
 
@@ -46,6 +46,7 @@ def _too_hot_cases(rng: np.random.Generator) -> Iterator[Case]:
     logs = [[2.0], [-1.0, 0.0], [1.0, -1.0, -3.0, -3.5, -1.0], [1.0, np.nan, -2.0, -5.0, np.nan, -1.0]]
     for offsets in logs:
         yield Case({"n": len(offsets)}, {"temperatures": limit + np.array(offsets), "limit": limit})
+    yield Case({"n": 7}, {"temperatures": np.array([limit, -5, limit, 0, limit, 20, -5]), "limit": limit})
     for n in (12, 300):
         temperatures = limit - 1.5 + np.round(8 * np.sin(np.arange(n) / 2) + rng.normal(0, 2, n)) / 2
         temperatures[rng.random(n) < 0.1] = np.nan
@@ -161,8 +162,9 @@ EXERCISES = [
                 "one kernel can compare and count.",
             ),
             Budget(
-                "atomics",
-                lambda counters: counters.get("atomic_operations", 0),
+                "global atomics",
+                # The first includes those on shared memory, and the second counts a 64-bit one twice.
+                lambda counters: min(counters["atomic_operations"], counters["global_atomic_bytes"] / 4),
                 best=lambda frames, height, width: (frames - 1) * height * width / 16,
                 advice="Count within the thread, the warp or the block first, and add that to the total.",
             ),
@@ -172,9 +174,9 @@ EXERCISES = [
             "Let the camera write into two managed or mapped buffers in turn: this frame, "
             "and the one before.",
             "Write one kernel that reads both, and adds its count to `counts[k]`, a device array of zeros.",
-            "`cuda.syncthreads_count(int32(moved))` gives a block's count, for one thread to add. "
-            "Synchronise before "
-            "the camera overwrites a buffer.",
+            "Count a block's pixels in shared memory, as in lesson 11, or with "
+            "`cuda.syncthreads_count(int32(moved))`, and let one thread add that. "
+            "Synchronise before the camera overwrites a buffer.",
         ],
     ),
 ]

@@ -76,6 +76,13 @@ def product_with_no_wait(a, b):
     return out
 
 
+def product_of_the_numpy_arrays(a, b):
+    out = np.empty((len(a), b.shape[1]), np.float32)
+    with cuda.mapped(a, b, out):
+        multiply(a, b, out)
+    return out
+
+
 @cuda.jit
 def sharpness(frame, scores, k):
     x, y = cuda.grid(2)
@@ -154,6 +161,7 @@ ANSWERS = {
         "wrong": [
             (product_by_copies, "3 times the bytes of memory traffic"),
             (product_with_no_wait, "by luck"),
+            (product_of_the_numpy_arrays, "is copied, even if registered"),
         ],
     },
     "15.autofocus": {

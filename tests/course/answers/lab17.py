@@ -108,6 +108,32 @@ def watch(camera, threshold, kind="mapped_array", waits=True, atomic_each=False)
     return counts.get()
 
 
+@cuda.jit
+def count_in_shared_memory(now, before, threshold, counts, k):
+    in_block = cuda.shared.array(1, np.int32)
+    if cuda.threadIdx.x == 0:
+        in_block[0] = 0
+    cuda.syncthreads()
+    y = cuda.blockIdx.x
+    for x in range(cuda.threadIdx.x, now.shape[1], cuda.blockDim.x):
+        if abs(np.int32(now[y, x]) - np.int32(before[y, x])) > threshold:
+            cuda.atomic.add(in_block, 0, 1)
+    cuda.syncthreads()
+    if cuda.threadIdx.x == 0:
+        cuda.atomic.add(counts, k, in_block[0])
+
+
+def watch_with_shared_atomics(camera, threshold):
+    frames = [cuda.managed_array(camera.shape, np.uint8) for _ in range(2)]
+    counts = cuda.to_device(np.zeros(len(camera) - 1, np.int64))
+    for k in range(len(camera)):
+        camera.read(k, frames[k % 2])
+        if k:
+            count_in_shared_memory[camera.shape[0], 64](*frames, threshold, counts, k - 1)
+            cuda.synchronize()
+    return counts.copy_to_host()
+
+
 def watch_in_numpy(camera, threshold):
     frames = np.empty((len(camera), *camera.shape), np.uint8)
     for k, frame in enumerate(frames):
@@ -132,6 +158,7 @@ ANSWERS = {
             (partial(too_hot, band=0), "n = 5"),
             (partial(too_hot, is_missing=lambda t: t == -256), "n = 6"),
             (partial(too_hot, is_missing=np.isnan), "n = 12"),
+            (partial(too_hot, is_missing=lambda t: not t >= 0), "n = 7"),
         ],
     },
     "17.despeckle": {
@@ -147,11 +174,11 @@ ANSWERS = {
     },
     "17.watch": {
         "stub": "times the bytes of memory traffic",
-        "right": [watch],
+        "right": [watch, watch_with_shared_atomics],
         "wrong": [
             (partial(watch, kind="pinned_array"), "times the bytes of memory traffic"),
             (partial(watch, kind="managed_array", waits=False), "kills the process"),
-            (partial(watch, atomic_each=True), "times the atomics"),
+            (partial(watch, atomic_each=True), "times the global atomics"),
             (watch_in_numpy, "read only part of the data"),
         ],
     },
