@@ -226,6 +226,8 @@ def _state_origins(figure: Figure, timings: Sequence[Timings]) -> None:
     lines = []
     for table in timings:
         card, *cpu = map(str, table.origins)
+        if table.card not in card:
+            card += f", with the {table.card}"
         lines.append(f"Times {card}, {table.date}" + (f"; CPU times {cpu[0]}." if cpu else "."))
     cases_by_clock: dict[str, dict[str, None]] = {}
     for table in timings:

@@ -319,9 +319,11 @@ def _uses(allocation: Allocation, traffic: Traffic, arrays: Sequence[Array]) -> 
     spans = [(traffic.stored, True), (traffic.loaded, False)]
     parts = [array for array in arrays if MEMORY.find(array.address) is allocation] or [traffic.array]
     uses = [
-        Use(max(span.start, array.extent[0]), min(span.stop, array.extent[1]), writes, array.name)
+        Use(max(span.start, start), min(span.stop, end), writes, array.name)
         for span, writes in spans
+        if span
         for array in parts
+        for start, end in [array.extent]
     ]
     if traffic.stored_sectors and not traffic.stored:
         uses += [Use(*array.extent, True, array.name, is_atomic=True) for array in parts]

@@ -47,7 +47,9 @@ def _place(location: Location) -> str:
 
 
 def _heading(finding: Finding) -> str:
-    parts = [f"{finding.kind} {finding.severity}", finding.kernel and f"in {finding.kernel}"]
+    # Such a finding's line is the host's, which ran while the kernel was in flight.
+    relation = "during" if finding.kind in ("managed", "race") and not finding.accesses else "in"
+    parts = [f"{finding.kind} {finding.severity}", finding.kernel and f"{relation} {finding.kernel}"]
     return ", ".join(filter(None, [" ".join(filter(None, parts)), _place(finding.location)]))
 
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import datetime
-import os
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from labkit.runtime import settings
 from labkit.timing import machine, probes
 from labkit.timing.clocks import benchmark
 from labkit.timing.fingerprint import fingerprint
@@ -74,7 +74,7 @@ class Experiment:
                 f"{room / 2**20:,.0f}. Shut down other notebooks, or use labkit.timing.recorded()."
             )
         for case in self.cases:
-            if case.managed and os.environ.get("LABKIT_MANAGED") == "off":
+            if case.managed and not settings.read().allows_managed:
                 continue
             bytes_moved, flops = case.bytes_moved or self.bytes_moved, case.flops or self.flops
             for size in sizes:

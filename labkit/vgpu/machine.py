@@ -73,6 +73,12 @@ def _working_memory() -> int:
     return psutil.virtual_memory().total // 2
 
 
+@functools.lru_cache(maxsize=1)
+def _shuffled(seed: tuple[int, ...], wave: int, remainder: int) -> np.ndarray:
+    random = np.random.default_rng(seed)
+    return np.concatenate([random.permutation(wave), random.permutation(remainder)])
+
+
 def _address(array: np.ndarray) -> int:
     return array.ctypes.data
 
@@ -187,8 +193,7 @@ class Machine:
         request, program, count = self.request, self.program, self.request.block_count
         limit = min(count, resident_limit(request) if program.waits else _LONGEST_WAVE)
         wave = min(limit, _LONGEST_WAVE)
-        random = np.random.default_rng(request.seed)
-        order = np.concatenate([random.permutation(wave), random.permutation(count % wave)])
+        order = _shuffled(tuple(request.seed), wave, count % wave)
         return {
             "grid_x": request.grid[0],
             "grid_y": request.grid[1],

@@ -112,7 +112,10 @@ def test_a_budget_allows_its_slack_and_names_the_costliest_line(doubling):
     assert failure(exercise, traces=[launch(15)]) is None
     assert failure(exercise, traces=[launch(16)]).reason == "budget"
     found = failure(exercise, traces=[launch(40), launch(40)])
-    assert found.message == "Correct, but 8 times the sectors, on line 5: 80 where 10 will do, and the budget is 15."
+    assert (
+        found.message
+        == "Correct, but 8 times the sectors, on line 5: 80 where 10 will do, and the budget is 15."
+    )
     assert found.outcome.case.sizes == {"n": 40}
 
 

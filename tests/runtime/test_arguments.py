@@ -143,6 +143,10 @@ def calls_numpy(a):
     a[0] = np.dot(a, a)
 
 
+def counts_a_bool(a):
+    a[0] = cuda.syncthreads_count(a[1] > 0)
+
+
 def has_two_axes(a):
     a[0], _ = a.shape
 
@@ -166,6 +170,7 @@ def has_two_indices(a):
         (makes_a_list, "tuple"),
         (writes_a_global, "as an argument"),
         (calls_numpy, "math module"),
+        (counts_a_bool, "np.int32"),
         (has_two_axes, "one name for each value"),
         (has_two_indices, "one integer for each axis"),
     ],

@@ -27,6 +27,7 @@ _I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
 _ROW = ir.VectorType(_I64, WARP_SIZE)
 _MASK = ir.VectorType(_I1, WARP_SIZE)
 _int = types.int64
+_MADV_HUGEPAGE = 14
 
 
 def compiled(function: _F) -> _F:
@@ -165,6 +166,12 @@ def unsigned_high_product(builder: Any, a: Any, b: Any) -> Any:
 @_primitive(_int(_int))
 def allocate_zeros(builder: Any, size: Any) -> Any:
     return builder.ptrtoint(_call(builder, "calloc", cgutils.voidptr_t, size, _I64(1)), _I64)
+
+
+@_primitive(types.void(_int, _int))
+def prefer_huge_pages(builder: Any, address: Any, size: Any) -> None:
+    """A hint, for a range that starts on a page."""
+    _call(builder, "madvise", _I32, builder.inttoptr(address, cgutils.voidptr_t), size, _I32(_MADV_HUGEPAGE))
 
 
 @_primitive(types.void(_int))

@@ -6,9 +6,12 @@ from labkit.vgpu.engine.native import (
     compiled,
     dtype_of,
     inlined,
+    prefer_huge_pages,
     table_of,
     words,
 )
+
+_HUGE_PAGE = 2**21
 
 
 class Instruction:
@@ -268,6 +271,9 @@ def allocate(launch: Launch, size: int) -> int:
     start = allocate_zeros(size + 128) if size <= launch.memory_left else 0
     if start == 0:
         return 0
+    if size >= 2 * _HUGE_PAGE:
+        # Faulting in small pages would cost a large launch more than running it.
+        prefer_huge_pages((start + _HUGE_PAGE) & -_HUGE_PAGE, size - _HUGE_PAGE)
     launch.memory_left -= size
     words(start)[0] = launch.allocations
     launch.allocations = start
