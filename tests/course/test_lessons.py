@@ -60,3 +60,9 @@ def test_nbval_hides_times_and_their_origins_but_no_count():
         Time(2e-3, Origin("recorded", "Orin"), (1.9999e-3, 2.0001e-3), 51),
     ]
     assert {sanitised(f"32 sectors in {time}") for time in times} == {"32 sectors in TIME (ORIGIN)"}
+
+
+@pytest.mark.parametrize("lesson", LESSONS, ids=lambda path: path.stem)
+def test_a_lab_leads_on(lesson):
+    following = next((path for path in LESSONS if path > lesson), START)
+    assert following.resolve() in links(lab_of(lesson))
