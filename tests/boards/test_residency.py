@@ -84,8 +84,9 @@ def test_every_board_agrees_with_nvidias_calculator(tmp_path):
     assert ours == list(map(int, theirs.split()))
 
 
-def test_the_h200_agrees_with_its_driver():
-    card, board = json.loads(Path(__file__).with_name("h200_occupancy.json").read_text()), boards.get("h200")
+@pytest.mark.parametrize("name", ["h100", "h200"])
+def test_a_card_agrees_with_its_driver(name):
+    card, board = json.loads(Path(__file__).with_name(f"{name}_occupancy.json").read_text()), boards.get(name)
     for row in card["occupancy"]:
         fits = (
             boards.occupancy(board, row["threads"], row["registers"], size) for size in card["shared_sizes"]
