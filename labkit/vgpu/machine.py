@@ -216,6 +216,7 @@ class Machine:
         publishes = program.has_fences and program.has_atomics and not self.dry
         return {
             "dry": self.dry,
+            "counts": program is request.kernel.program,
             "silent": self.dry,
             "clock": 1,
             "grid_synchronised": 1,

@@ -63,7 +63,7 @@ def access(launch: Launch, block: Block, warp: Warp, ins: Instruction, pc: int, 
         start, length = _territory(region, addresses[lowest_bit(rest)])
         group = rest & lanes_within(launch.scratch + ADDRESSES, start, length)
         rest ^= group
-        if ins.role != Role.FRAME:
+        if launch.counts and ins.role != Role.FRAME:
             count_request(launch, warp, ins, pc, region, group, (spaces_seen >> region.space) & 1 == 0)
             spaces_seen |= 1 << region.space
         allowed = _allowed(launch, warp, ins, region, group)

@@ -1,8 +1,7 @@
 """Integer arithmetic. A register holds its bits with zeros above them, whatever their type."""
 
-from labkit.vgpu.engine.codes import Combine, Op, Relation
+from labkit.vgpu.engine.codes import Combine, Op
 from labkit.vgpu.engine.native import (
-    Pointer,
     bit_length,
     compiled,
     count_ones,
@@ -33,61 +32,6 @@ def less(a: int, b: int, sign: int) -> bool:
 @inlined
 def low_bits(count: int) -> int:
     return -1 if count >= 64 else ~(-1 << count)
-
-
-@inlined
-def whole_warp(ins: Instruction, out: Pointer, a: Pointer, b: Pointer, c: Pointer, count: int) -> None:
-    """The common operations, on the first `count` lanes. LLVM turns each loop into vector code."""
-    op, sign = ins.op, ins.sign
-    if op == Op.EXTEND:
-        width = low_bits(ins.bits)
-        for i in range(count):
-            out[i] = extend(a[i] & width, sign)
-    elif op == Op.ADD:
-        for i in range(count):
-            out[i] = wrapping_add(a[i], b[i])
-    elif op == Op.SUBTRACT:
-        for i in range(count):
-            out[i] = wrapping_subtract(a[i], b[i])
-    elif op == Op.MULTIPLY_ADD:
-        for i in range(count):
-            out[i] = wrapping_add(wrapping_multiply(extend(a[i], sign), extend(b[i], sign)), c[i])
-    elif op == Op.AND:
-        for i in range(count):
-            out[i] = a[i] & b[i]
-    elif op == Op.OR:
-        for i in range(count):
-            out[i] = a[i] | b[i]
-    elif op == Op.XOR:
-        for i in range(count):
-            out[i] = a[i] ^ b[i]
-    elif op == Op.SHIFT_LEFT:
-        for i in range(count):
-            out[i] = (a[i] << (b[i] & 63)) & -(b[i] < 64)
-    elif op == Op.SHIFT_RIGHT:
-        for i in range(count):
-            ones = -((a[i] & sign) != 0)
-            out[i] = (shift_in_zeros(extend(a[i], sign) ^ ones, b[i] & 63) & -(b[i] < 64)) ^ ones
-    elif op == Op.MINIMUM:
-        for i in range(count):
-            out[i] = _choose(less(a[i], b[i], sign), a[i], b[i])
-    elif op == Op.MAXIMUM:
-        for i in range(count):
-            out[i] = _choose(less(a[i], b[i], sign), b[i], a[i])
-    elif op == Op.COMPARE:
-        if_less = (ins.mode & Relation.LESS) != 0
-        if_equal = (ins.mode & Relation.EQUAL) != 0
-        if_greater = (ins.mode & Relation.GREATER) != 0
-        for i in range(count):
-            out[i] = _choose(a[i] == b[i], if_equal, _choose(less(a[i], b[i], sign), if_less, if_greater))
-    else:
-        for i in range(count):
-            out[i] = _choose(c[i] != 0, a[i], b[i])
-
-
-@inlined
-def _choose(condition: bool, yes: int, no: int) -> int:
-    return yes if condition else no
 
 
 @inlined

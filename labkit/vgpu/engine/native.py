@@ -43,7 +43,7 @@ def dtype_of(record: type) -> np.dtype:
     return np.dtype([(name, np.int64) for name in record.__annotations__], align=True)
 
 
-def _primitive(signature: Any) -> Callable[[Callable[..., Any]], Any]:
+def primitive(signature: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make a function of (builder, *LLVM values) callable from compiled code."""
 
     def define(emit: Callable[..., Any]) -> Any:
@@ -67,7 +67,7 @@ def table_of(record: type[_R]) -> Callable[[int, int], _R]:
     """A function that gives item `index` of the table of such records at `address`."""
     dtype = dtype_of(record)
 
-    @_primitive(numba.from_dtype(dtype)(_int, _int))
+    @primitive(numba.from_dtype(dtype)(_int, _int))
     def item(builder: Any, address: Any, index: Any) -> Any:
         start = builder.add(address, builder.mul(index, _I64(dtype.itemsize)))
         return builder.inttoptr(start, ir.ArrayType(ir.IntType(8), dtype.itemsize).as_pointer())
@@ -77,7 +77,7 @@ def table_of(record: type[_R]) -> Callable[[int, int], _R]:
 
 def _pointer_to(element: Any) -> Callable[[int], Pointer]:
     target = ir.IntType(element.bitwidth).as_pointer()
-    return _primitive(types.CPointer(element)(_int))(lambda builder, at: builder.inttoptr(at, target))
+    return primitive(types.CPointer(element)(_int))(lambda builder, at: builder.inttoptr(at, target))
 
 
 words = _pointer_to(types.int64)
@@ -91,71 +91,71 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
 
 
-@_primitive(types.float32(_int))
+@primitive(types.float32(_int))
 def as_float32(builder: Any, bits: Any) -> Any:
     return builder.bitcast(builder.trunc(bits, _I32), ir.FloatType())
 
 
-@_primitive(_int(types.float32))
+@primitive(_int(types.float32))
 def float32_bits(builder: Any, value: Any) -> Any:
     return builder.zext(builder.bitcast(value, _I32), _I64)
 
 
-@_primitive(types.float64(_int))
+@primitive(types.float64(_int))
 def as_float64(builder: Any, bits: Any) -> Any:
     return builder.bitcast(bits, ir.DoubleType())
 
 
-@_primitive(_int(types.float64))
+@primitive(_int(types.float64))
 def float64_bits(builder: Any, value: Any) -> Any:
     return builder.bitcast(value, _I64)
 
 
-@_primitive(types.float32(types.float32, types.float32, types.float32))
+@primitive(types.float32(types.float32, types.float32, types.float32))
 def fma32(builder: Any, *values: Any) -> Any:
     return _call(builder, "llvm.fma.f32", ir.FloatType(), *values)
 
 
-@_primitive(types.float64(types.float64, types.float64, types.float64))
+@primitive(types.float64(types.float64, types.float64, types.float64))
 def fma64(builder: Any, *values: Any) -> Any:
     return _call(builder, "llvm.fma.f64", ir.DoubleType(), *values)
 
 
-@_primitive(types.void(_int))
+@primitive(types.void(_int))
 def set_rounding(builder: Any, mode: Any) -> None:
     _call(builder, "llvm.set.rounding", ir.VoidType(), builder.trunc(mode, _I32))
 
 
-@_primitive(_int(_int))
+@primitive(_int(_int))
 def count_ones(builder: Any, value: Any) -> Any:
     return builder.ctpop(value)
 
 
-@_primitive(_int(_int))
+@primitive(_int(_int))
 def lowest_bit(builder: Any, value: Any) -> Any:
     return builder.cttz(value, _I1(0))
 
 
-@_primitive(_int(_int))
+@primitive(_int(_int))
 def bit_length(builder: Any, value: Any) -> Any:
     return builder.sub(_I64(64), builder.ctlz(value, _I1(0)))
 
 
-@_primitive(_int(_int))
+@primitive(_int(_int))
 def reverse_bits(builder: Any, value: Any) -> Any:
     return _call(builder, "llvm.bitreverse.i64", _I64, value)
 
 
 # Numba lets the optimiser assume that signed arithmetic never overflows. A GPU's wraps round.
-wrapping_add = _primitive(_int(_int, _int))(lambda builder, a, b: builder.add(a, b))
-wrapping_subtract = _primitive(_int(_int, _int))(lambda builder, a, b: builder.sub(a, b))
-wrapping_multiply = _primitive(_int(_int, _int))(lambda builder, a, b: builder.mul(a, b))
-shift_in_zeros = _primitive(_int(_int, _int))(lambda builder, a, b: builder.lshr(a, b))
-unsigned_quotient = _primitive(_int(_int, _int))(lambda builder, a, b: builder.udiv(a, b))
-unsigned_less = _primitive(types.boolean(_int, _int))(lambda builder, a, b: builder.icmp_unsigned("<", a, b))
+wrapping_add = primitive(_int(_int, _int))(lambda builder, a, b: builder.add(a, b))
+wrapping_subtract = primitive(_int(_int, _int))(lambda builder, a, b: builder.sub(a, b))
+wrapping_multiply = primitive(_int(_int, _int))(lambda builder, a, b: builder.mul(a, b))
+shift_in_zeros = primitive(_int(_int, _int))(lambda builder, a, b: builder.lshr(a, b))
+unsigned_quotient = primitive(_int(_int, _int))(lambda builder, a, b: builder.udiv(a, b))
+unsigned_less = primitive(types.boolean(_int, _int))(lambda builder, a, b: builder.icmp_unsigned("<", a, b))
 
 
-@_primitive(_int(_int, _int))
+@primitive(_int(_int, _int))
 def unsigned_high_product(builder: Any, a: Any, b: Any) -> Any:
     wide = ir.IntType(128)
     return builder.trunc(
@@ -163,33 +163,33 @@ def unsigned_high_product(builder: Any, a: Any, b: Any) -> Any:
     )
 
 
-@_primitive(_int(_int))
+@primitive(_int(_int))
 def allocate_zeros(builder: Any, size: Any) -> Any:
     return builder.ptrtoint(_call(builder, "calloc", cgutils.voidptr_t, size, _I64(1)), _I64)
 
 
-@_primitive(types.void(_int, _int))
+@primitive(types.void(_int, _int))
 def prefer_huge_pages(builder: Any, address: Any, size: Any) -> None:
     """A hint, for a range that starts on a page."""
     _call(builder, "madvise", _I32, builder.inttoptr(address, cgutils.voidptr_t), size, _I32(_MADV_HUGEPAGE))
 
 
-@_primitive(types.void(_int))
+@primitive(types.void(_int))
 def release(builder: Any, address: Any) -> None:
     _call(builder, "free", ir.VoidType(), builder.inttoptr(address, cgutils.voidptr_t))
 
 
-@_primitive(types.void(_int, _int, _int))
+@primitive(types.void(_int, _int, _int))
 def copy_bytes(builder: Any, target: Any, source: Any, size: Any) -> None:
     target, source = (builder.inttoptr(address, cgutils.voidptr_t) for address in (target, source))
     cgutils.raw_memcpy(builder, target, source, size, 1)
 
 
-def _row(builder: Any, address: Any) -> Any:
+def load_row(builder: Any, address: Any) -> Any:
     return builder.load(builder.inttoptr(address, _ROW.as_pointer()), align=8)
 
 
-def _spread(builder: Any, value: Any) -> Any:
+def spread(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_ROW(ir.Undefined), value, _I32(0))
     return builder.shuffle_vector(first, first, ir.VectorType(_I32, WARP_SIZE)(None))
 
@@ -198,37 +198,37 @@ def _as_lanes(builder: Any, flags: Any) -> Any:
     return builder.zext(builder.bitcast(flags, _I32), _I64)
 
 
-def _store_lanes(builder: Any, address: Any, values: Any, lanes: Any) -> None:
+def store_lanes(builder: Any, address: Any, values: Any, lanes: Any) -> None:
     pointer = builder.inttoptr(address, _ROW.as_pointer())
     lanes = builder.trunc(lanes, _I32)
     with builder.if_else(builder.icmp_signed("==", lanes, _I32(-1)), likely=True) as (every_lane, some_lanes):
         with every_lane:
             builder.store(values, pointer, align=8)
         with some_lanes:
-            mixed = builder.select(builder.bitcast(lanes, _MASK), values, _row(builder, address))
+            mixed = builder.select(builder.bitcast(lanes, _MASK), values, load_row(builder, address))
             builder.store(mixed, pointer, align=8)
 
 
-@_primitive(_int(_int, _int))
+@primitive(_int(_int, _int))
 def lanes_with(builder: Any, row: Any, bits: Any) -> Any:
     """The lanes of a row that have any of `bits` set."""
-    masked = builder.and_(_row(builder, row), _spread(builder, bits))
+    masked = builder.and_(load_row(builder, row), spread(builder, bits))
     return _as_lanes(builder, builder.icmp_signed("!=", masked, _ROW(None)))
 
 
-@_primitive(_int(_int, _int, _int))
+@primitive(_int(_int, _int, _int))
 def lanes_within(builder: Any, row: Any, start: Any, length: Any) -> Any:
     """The lanes of a row whose value is at least `start` and below `start + length`."""
-    offsets = builder.sub(_row(builder, row), _spread(builder, start))
-    return _as_lanes(builder, builder.icmp_unsigned("<", offsets, _spread(builder, length)))
+    offsets = builder.sub(load_row(builder, row), spread(builder, start))
+    return _as_lanes(builder, builder.icmp_unsigned("<", offsets, spread(builder, length)))
 
 
-@_primitive(types.void(_int, _int, _int, _int))
+@primitive(types.void(_int, _int, _int, _int))
 def copy_lanes(builder: Any, target: Any, source: Any, bits: Any, lanes: Any) -> None:
     """Copy the given bits of the given lanes from one row to another."""
-    _store_lanes(builder, target, builder.and_(_row(builder, source), _spread(builder, bits)), lanes)
+    store_lanes(builder, target, builder.and_(load_row(builder, source), spread(builder, bits)), lanes)
 
 
-@_primitive(types.void(_int, _int, _int))
+@primitive(types.void(_int, _int, _int))
 def fill_lanes(builder: Any, target: Any, value: Any, lanes: Any) -> None:
-    _store_lanes(builder, target, _spread(builder, value), lanes)
+    store_lanes(builder, target, spread(builder, value), lanes)

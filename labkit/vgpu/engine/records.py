@@ -190,6 +190,8 @@ class Launch:
     memory_left: int
     #: A dry run only counts: it writes to copies, checks nothing and prints nothing.
     dry: int
+    #: Whether requests are counted. The run that follows a dry one only checks.
+    counts: int
     # Checking.
     clock: int
     grid_synchronised: int

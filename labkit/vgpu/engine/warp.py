@@ -1,6 +1,6 @@
 """Running one warp. Each lane has its own program counter, and those furthest behind go first."""
 
-from labkit.vgpu.engine import collectives, floats, integers, undefined
+from labkit.vgpu.engine import collectives, floats, integers, lanewise, undefined
 from labkit.vgpu.engine.access import access
 from labkit.vgpu.engine.codes import HostCall, Op, Problem, Rounding, Status, Tally
 from labkit.vgpu.engine.faults import note
@@ -89,7 +89,10 @@ def _run_together(launch: Launch, block: Block, warp: Warp, pc: int, lanes: int,
         if warp.has_undefined:
             undefined.follow(launch, warp, ins, active)
 
-        if op < Op.LOAD:
+        if op <= Op.SELECT:
+            a, b, c = row(launch, warp, ins.a), row(launch, warp, ins.b), row(launch, warp, ins.c)
+            lanewise.compute(ins, warp.registers + ins.d, active, a, b, c)
+        elif op < Op.LOAD:
             _compute(launch, warp, ins, active)
         elif op <= Op.ATOMIC:
             access(launch, block, warp, ins, pc - 1, active)
@@ -152,17 +155,14 @@ def _compute(launch: Launch, warp: Warp, ins: Instruction, lanes: int) -> None:
         words(row(launch, warp, ins.b)),
         words(row(launch, warp, ins.c)),
     )
-    if ins.op <= Op.SELECT:
-        integers.whole_warp(ins, out, a, b, c, bit_length(lanes))
+    if ins.rounding != Rounding.NEAREST:
+        set_rounding(ins.rounding)
+    if ins.op <= Op.FMA64:
+        floats.multiply_add(ins, out, a, b, c, bit_length(lanes))
     else:
-        if ins.rounding != Rounding.NEAREST:
-            set_rounding(ins.rounding)
-        if ins.op <= Op.FMA64:
-            floats.multiply_add(ins, out, a, b, c, bit_length(lanes))
-        else:
-            _lane_by_lane(launch, warp, ins, lanes)
-        if ins.rounding != Rounding.NEAREST:
-            set_rounding(Rounding.NEAREST.value)
+        _lane_by_lane(launch, warp, ins, lanes)
+    if ins.rounding != Rounding.NEAREST:
+        set_rounding(Rounding.NEAREST.value)
     if lanes & (lanes - 1):
         copy_lanes(warp.registers + ins.d, launch.scratch + RESULT, ins.keep, lanes)
     else:
