@@ -69,6 +69,8 @@ class VirtualGpu:
         self.log: list[Operation] = []
         self.settings = settings
         self.on_launch: Callable[[Trace], None] | None = None
+        #: Turned off where only the modelled clock reads the counters.
+        self.exact_counts = True
         self._show, self._keep = show, keep
         self._launches = 0
         self._timeline = Timeline()
@@ -243,6 +245,7 @@ class VirtualGpu:
                 seed=(self.settings.seed, self._launches),
                 budget=self.settings.budget,
                 keep=self._keep,
+                exact_counts=self.exact_counts,
                 on_progress=progress.update,
                 **options,
             )

@@ -32,9 +32,9 @@ def launch(request: LaunchRequest) -> Trace:
     _admit(request)
     kernel, memory = request.kernel, request.kernel.module.memory
     with memory.lock:
-        # Index checks change the code around them, so the counters come from a dry run of the plain build.
-        counted = Machine(request, kernel.program, dry=kernel.checked_program is not None).run()
-        checked = Machine(request, kernel.checked_program).run() if kernel.checked_program else counted
+        dry = Machine(request, kernel.program, dry=True).run() if request.needs_dry_run else None
+        checked = Machine(request, kernel.checked_program or kernel.program).run()
+        counted = dry or checked
         names = Names(request, counted.program)
         findings = []
         if len(checked.faults) or checked.stop:

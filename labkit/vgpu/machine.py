@@ -102,7 +102,8 @@ class Machine:
         self.tallies = np.zeros((len(program.code), TALLIES), np.int64)
         self._state = np.zeros(1, _LAUNCH)
         self._faults = np.zeros(_MOST_FAULTS, _FAULT)
-        keep = request.keep if program is request.kernel.program else 0
+        self._counts = dry or not request.needs_dry_run
+        keep = request.keep if self._counts else 0
         self._requests, self._steps = np.empty(keep, _REQUEST), np.empty(keep, _STEP)
         self._addresses = np.empty((keep, WARP_SIZE), np.int64)
         # The engine holds raw addresses of these, and of the allocations, which may be freed meanwhile.
@@ -216,7 +217,7 @@ class Machine:
         publishes = program.has_fences and program.has_atomics and not self.dry
         return {
             "dry": self.dry,
-            "counts": program is request.kernel.program,
+            "counts": self._counts,
             "silent": self.dry,
             "clock": 1,
             "grid_synchronised": 1,
@@ -252,7 +253,7 @@ class Machine:
                 if not self.stop and state["executed"] >= deadline:
                     self._stop("runaway")
                 if request.on_progress:
-                    passes = 2 if request.kernel.checked_program else 1
+                    passes = 2 if request.needs_dry_run else 1
                     request.on_progress(
                         (finished / request.block_count + (passes - 1) * (not self.dry)) / passes
                     )

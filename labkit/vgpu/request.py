@@ -36,8 +36,15 @@ class LaunchRequest:
     budget: int = DEFAULT_BUDGET
     #: How many requests and steps to keep for pictures.
     keep: int = 0
+    #: False saves a Numba kernel's dry run. The counts are then its checked twin's, which differ a little.
+    exact_counts: bool = True
     #: Called now and then with the fraction of the blocks that have finished.
     on_progress: Callable[[float], None] | None = None
+
+    @property
+    def needs_dry_run(self) -> bool:
+        """Index checks change the code around them, so exact counts come from a run of the plain build."""
+        return self.exact_counts and self.kernel.checked_program is not None
 
     @property
     def threads_per_block(self) -> int:

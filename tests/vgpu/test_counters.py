@@ -81,3 +81,16 @@ def test_traffic_has_the_span_of_loads_and_of_stores(run_c):
     ).traffic
     spans = [(span.start - traffic.array.address, len(span)) for span in (traffic.loaded, traffic.stored)]
     assert spans == [(12, 4), (64, 32)]
+
+
+@pytest.mark.parametrize("exact_counts", [True, False])
+def test_results_and_findings_do_not_need_the_dry_run(gpu, exact_counts):
+    @cuda.jit
+    def double(a):
+        a[0, cuda.grid(1)] *= 2
+
+    gpu.exact_counts = exact_counts
+    double[1, 9](a := np.ones((2, 8), "f4"))
+    assert a[0].tolist() == [2] * 8
+    assert "axis 1 of a has length 8" in gpu.findings[0].message
+    assert gpu.traces[0].totals["global_load_sectors"] == 2

@@ -50,6 +50,7 @@ def command(board: str | None, report: Path | None, script: str, args: tuple[str
         backends.use_for_good(gpu, "labkit run")
     except BackendError as error:
         raise click.UsageError(str(error)) from None
+    gpu.exact_counts = report is not None
     if report:
         gpu.on_launch = lambda trace: launches.append(trace.as_json())
     try:
