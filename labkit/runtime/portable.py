@@ -14,7 +14,7 @@ from labkit.runtime.device import MEMORY, VirtualGpu
 from labkit.runtime.modules import CompiledModule
 from labkit.runtime.patches import Patches
 from labkit.runtime.timeline import DEFAULT_STREAM
-from labkit.runtime.tracing import launch_on
+from labkit.runtime.tracing import is_struct, launch_on
 from labkit.vgpu.arrays import Array
 from labkit.vgpu.findings import Location, Triple
 from labkit.vgpu.module import IndexCheck, Kernel
@@ -174,7 +174,7 @@ def launch(gpu: VirtualGpu, build: Build, kernel: Kernel, shape: Shape, argument
     names, arrays, visits = iter(build.array_names), [], []
     values: list[Any] = []
     for argument in _flattened(arguments):
-        if not isinstance(argument, np.ndarray) or _is_struct(argument):
+        if not isinstance(argument, np.ndarray) or is_struct(argument):
             is_pair = is_numba and np.iscomplexobj(argument)
             values += [argument.real, argument.imag] if is_pair else [argument]
             continue
@@ -214,11 +214,6 @@ def launch(gpu: VirtualGpu, build: Build, kernel: Kernel, shape: Shape, argument
 def _flattened(arguments: Sequence[Any]) -> Iterator[Any]:
     for argument in arguments:
         yield from _flattened(argument) if isinstance(argument, tuple) else [argument]
-
-
-def _is_struct(array: np.ndarray) -> bool:
-    """One record is passed by value, as in `labkit.trace`."""
-    return bool(array.dtype.names) and array.size == 1
 
 
 def _bytes_of(array: np.ndarray) -> np.ndarray:

@@ -104,8 +104,12 @@ def _hashable(shape: Any) -> Any:
 def _must_travel(value: Any) -> bool:
     if interface := getattr(value, "__cuda_array_interface__", None):
         return MEMORY.find(interface["data"][0]) is None
-    # One record is a C struct, passed by value.
-    return isinstance(value, np.ndarray) and value.ndim > 0 and not (value.dtype.names and value.size == 1)
+    return isinstance(value, np.ndarray) and value.ndim > 0 and not is_struct(value)
+
+
+def is_struct(array: np.ndarray) -> bool:
+    """One record is a C struct, passed by value."""
+    return bool(array.dtype.names) and array.size == 1
 
 
 class _Guest:

@@ -9,21 +9,13 @@ from numba import cuda
 
 from labkit.kernels.grids import add_guarded
 from labkit.timing import Case, Experiment
+from labkit.timing.experiments._adding import in_numpy, vectors
 
 THREADS = 256
 
 
-def _vectors(n: int) -> list[np.ndarray]:
-    return list(np.random.default_rng(0).random((3, n), np.float32))
-
-
-def in_numpy(n: int) -> Callable[[], object]:
-    a, b, out = _vectors(n)
-    return lambda: np.add(a, b, out=out)
-
-
 def with_copies(n: int) -> Callable[[], object]:
-    a, b, out = _vectors(n)
+    a, b, out = vectors(n)
     d_a, d_b, d_out = (cuda.device_array(n, np.float32) for _ in range(3))
 
     def round_trip() -> None:
@@ -36,7 +28,7 @@ def with_copies(n: int) -> Callable[[], object]:
 
 
 def already_there(n: int) -> Callable[[], object]:
-    a, b, out = map(cuda.to_device, _vectors(n))
+    a, b, out = map(cuda.to_device, vectors(n))
     return lambda: add_guarded[n // THREADS, THREADS](a, b, out)
 
 

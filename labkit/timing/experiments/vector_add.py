@@ -4,31 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
 from numba import cuda
 
 from labkit.kernels.hello import add, add_in_a_loop
 from labkit.timing import Case, Experiment
+from labkit.timing.experiments._adding import in_numpy, vectors
 
 THREADS = 256
 
 
-def _vectors(n: int) -> list[np.ndarray]:
-    return list(np.random.default_rng(0).random((3, n), np.float32))
-
-
-def in_numpy(n: int) -> Callable[[], object]:
-    a, b, out = _vectors(n)
-    return lambda: np.add(a, b, out=out)
-
-
 def one_thread(n: int) -> Callable[[], object]:
-    a, b, out = map(cuda.to_device, _vectors(n))
+    a, b, out = map(cuda.to_device, vectors(n))
     return lambda: add_in_a_loop[1, 1](a, b, out)
 
 
 def a_thread_an_item(n: int) -> Callable[[], object]:
-    a, b, out = map(cuda.to_device, _vectors(n))
+    a, b, out = map(cuda.to_device, vectors(n))
     return lambda: add[n // THREADS, THREADS](a, b, out)
 
 
