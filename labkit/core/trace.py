@@ -80,6 +80,7 @@ class Step(NamedTuple):
 
     warp: int
     location: Location
+    #: Without its operands, but for the count of a `cp.async.wait_group`.
     instruction: str
     #: A bit for each lane that was on this path.
     lanes: int

@@ -84,7 +84,11 @@ def _step_table(counted: EngineRun, locations: list[Location]) -> StepTable:
     steps = counted.checks.recording.steps
     if not len(steps):
         return _NO_STEPS
-    names = [item.ptx for item in counted.program.accounting]
+    # How many groups a wait leaves unfinished tells a pipeline from a mere copy.
+    names = [
+        f"{item.ptx} {getattr(source.operands[0], 'value', '')}" if "wait_group" in item.ptx else item.ptx
+        for item, source in zip(counted.program.accounting, counted.program.instructions, strict=True)
+    ]
     steps = steps[np.array([bool(name) for name in names])[steps["pc"]]]
     rows = np.column_stack([steps["pc"], steps["warp"], steps["lanes"]])
     return StepTable(list(zip(locations, names, strict=True)), rows)
