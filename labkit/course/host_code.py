@@ -58,6 +58,14 @@ def kernels_read(least_bytes: Callable[..., float]) -> Rule:
     )
 
 
+#: For a function in Python, which is run once more to find out. C++ is held to it by `must_launch`.
+FROM_KERNELS = Rule(
+    lambda outcome: not outcome.is_right_without_kernels,
+    "the results do not come from a kernel: with no launch they are the same",
+    advice="Do the work in a kernel, and use what it computes.",
+)
+
+
 def _ends_by_waiting(outcome: Outcome) -> bool:
     work = [item for item in outcome.log if item.kind in ("copy", "launch")]
     if not work:

@@ -11,6 +11,7 @@ import numpy as np
 
 from labkit.core.findings import Finding, Location
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule
+from labkit.course.host_code import FROM_KERNELS
 from labkit.course.outcome import Outcome
 from labkit.course.poison import is_poison
 
@@ -57,10 +58,9 @@ def assess(exercise: Exercise, run: Callable[[Case], Outcome], seed: int) -> Ver
     if exercise.must_launch and outcome.traces and isinstance(run, _CanSkipKernels):
         # A launch alone proves nothing: the host could have done the work beside an idle kernel.
         hollow = map(run.without_kernels, reversed(cases))
-        if not any(other.crash or _judge_outputs(exercise, other) for other in hollow):
-            message = "Correct, but the results do not come from a kernel: with no launch they are the same."
-            advice = "Do the work in a kernel, and use what it computes."
-            return Verdict(exercise, len(cases), Failure("no launch", message, outcome, advice))
+        if not any(other.crash or judge_outputs(exercise, other) for other in hollow):
+            message = f"Correct, but {FROM_KERNELS.complaint}."
+            return Verdict(exercise, len(cases), Failure("no launch", message, outcome, FROM_KERNELS.advice))
     return Verdict(exercise, len(cases), over_budget)
 
 
@@ -78,7 +78,7 @@ def judge_result(exercise: Exercise, outcome: Outcome) -> Failure | None:
         return Failure("finding", message, outcome, findings=findings)
     if outcome.crash:
         return Failure("crash", outcome.crash.message, outcome, location=outcome.crash.location)
-    return _judge_inputs(outcome) or _judge_outputs(exercise, outcome) or _judge_launches(exercise, outcome)
+    return _judge_inputs(outcome) or judge_outputs(exercise, outcome) or _judge_launches(exercise, outcome)
 
 
 def _judge_launches(exercise: Exercise, outcome: Outcome) -> Failure | None:
@@ -104,7 +104,7 @@ def _judge_inputs(outcome: Outcome) -> Failure | None:
     return None
 
 
-def _judge_outputs(exercise: Exercise, outcome: Outcome) -> Failure | None:
+def judge_outputs(exercise: Exercise, outcome: Outcome) -> Failure | None:
     case = outcome.case
     results = {name: outcome.arrays[name] for name in case.outputs}
     expected = case.apply(exercise.specification)

@@ -45,6 +45,14 @@ class Outcome:
     stdin: str = ""
     #: How often an answer in C++ made each call of the runtime, by name.
     calls: Counter[str] = field(default_factory=Counter)
+    #: For C++: the most device and managed memory that it held at once.
+    peak_device_bytes: int | None = None
+    #: For C++: the modelled times of each pair of events between which it asked for the time.
+    timed_spans: tuple[tuple[float, float], ...] = ()
+    #: For a function in Python: it unregistered memory that work in flight uses.
+    unregisters_early: bool = False
+    #: For a function in Python, where a rule asks: with its kernels left out, it is right all the same.
+    is_right_without_kernels: bool = False
     #: It failed, and the machine or labkit may be the cause.
     is_in_doubt: bool = False
 
@@ -74,6 +82,8 @@ class Outcome:
         totals["blocks"] = sum(math.prod(trace.grid) for trace in self.traces)
         totals["threads"] = sum(math.prod(trace.grid) * math.prod(trace.block) for trace in self.traces)
         totals["shared_bytes"] = max((trace.shared_bytes for trace in self.traces), default=0)
+        if self.peak_device_bytes is not None:
+            totals["peak_device_bytes"] = self.peak_device_bytes
         return totals
 
     def _count(self, operation: Operation) -> dict[str, int]:

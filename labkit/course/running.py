@@ -18,11 +18,15 @@ from labkit.core.trace import Trace
 from labkit.course.cpp import source
 from labkit.course.cpp.runner import Runner
 from labkit.course.exercise import Case, Exercise, Placed
+from labkit.course.host_code import FROM_KERNELS
+from labkit.course.judging import judge_outputs
 from labkit.course.outcome import Crash, Outcome, Unusable
 from labkit.course.poison import fresh_arguments
+from labkit.devices.protocol import Allocation
 from labkit.devices.session import session
 from labkit.devices.settings import Settings
 from labkit.devices.virtual import VirtualDevice
+from labkit.display import progress
 from labkit.frontends.numba import is_kernel
 from labkit.runtime import backends
 from labkit.runtime.tracing import KEPT, is_cuda_c, launch_on
@@ -32,6 +36,24 @@ _MEMORY_BYTES = 2**30
 _MOST_LAUNCHES = 500
 _KERNELS = {"numba": "a @cuda.jit kernel", "cuda": "a cp.RawKernel", "any": "a kernel"}
 Prepare = Callable[[VirtualDevice], None]
+
+
+class _CheckedDevice(VirtualDevice):
+    skips_kernels = unregisters_early = False
+    _skipped = 0
+
+    def launch(self, *args: Any, **options: Any) -> None:
+        __tracebackhide__ = True
+        if not self.skips_kernels or options.get("is_library"):
+            return super().launch(*args, **options)
+        self._skipped += 1
+        if self._skipped > _MOST_LAUNCHES:
+            raise Unusable("The answer's loop waits for a kernel's result.")
+
+    def free(self, allocation: Allocation) -> None:
+        if allocation.kind == "registered" and self.in_flight(allocation):
+            self.unregisters_early = True
+        super().free(allocation)
 
 
 def runner(
@@ -45,7 +67,7 @@ def runner(
         return Runner(exercise, source_of(exercise, answer, launch), seed)
     _require_right_kind(exercise, answer, launch)
     if exercise.answer == "function":
-        return lambda case: _run_function(exercise, case, answer, seed, prepare)
+        return lambda case: _try_function(exercise, case, answer, seed, prepare)
     return lambda case: _run_kernel(exercise, case, answer, launch, seed, prepare)
 
 
@@ -82,11 +104,14 @@ def _require_right_kind(exercise: Exercise, answer: Any, launch: Any) -> None:
 
 
 @contextlib.contextmanager
-def watched(exercise: Exercise, outcome: Outcome, seed: int) -> Iterator[VirtualDevice]:
+def watched(exercise: Exercise, outcome: Outcome, seed: int) -> Iterator[_CheckedDevice]:
     """Run a block on the exercise's board, and put its findings, traces and any exception in `outcome`."""
     limits = exercise.runaway, session.context.used_bytes + _MEMORY_BYTES
     settings = Settings("virtual", None, True, seed, *limits, honours_waivers=exercise.allows_benign_races)
-    gpu = backends.virtual_device(outcome.board, settings, keep=KEPT)
+    progress.show_engine_builds()
+    gpu = _CheckedDevice(
+        outcome.board, settings, context=session.context, keep=KEPT, progress=progress.Progress
+    )
     gpu.is_exclusive = True
 
     def stop_endless_work(trace: Trace) -> None:
@@ -144,8 +169,28 @@ def launch_shape(case: Case, launch: Callable[..., Any] | None) -> tuple[Any, An
     return shape[0], shape[1], shape[2] if len(shape) == 3 else case.shared
 
 
-def _run_function(
+def _try_function(
     exercise: Exercise, case: Case, function: Callable[..., Any], seed: int, prepare: Prepare
+) -> Outcome:
+    outcome = _run_function(exercise, case, function, seed, prepare)
+    if FROM_KERNELS in exercise.budgets and case.budgeted and outcome.traces and not outcome.crash:
+        # On other values, since a buffer that the answer keeps would still hold the results for these.
+        *_, other = (other for other in exercise.make_cases(seed + 1) if other.budgeted)
+        hollow = _run_function(exercise, other, function, seed, _skip_kernels)
+        outcome.is_right_without_kernels = not (hollow.crash or judge_outputs(exercise, hollow))
+    return outcome
+
+
+def _skip_kernels(gpu: _CheckedDevice) -> None:
+    gpu.skips_kernels = True
+
+
+def _run_function(
+    exercise: Exercise,
+    case: Case,
+    function: Callable[..., Any],
+    seed: int,
+    prepare: Callable[[_CheckedDevice], None],
 ) -> Outcome:
     outcome, arguments = Outcome(case, boards.get(exercise.board)), fresh_arguments(case)
     with watched(exercise, outcome, seed) as gpu:
@@ -157,7 +202,7 @@ def _run_function(
         try:
             returned = function(*arguments.values())
         finally:
-            outcome.log = list(gpu.log)
+            outcome.log, outcome.unregisters_early = list(gpu.log), gpu.unregisters_early
         # Read as the caller would, so that a result which the GPU may still be writing gives a finding.
         outcome.returned = _read(returned)
         gpu.synchronize(at=sources.caller())

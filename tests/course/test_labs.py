@@ -4,6 +4,7 @@ import functools
 import linecache
 import re
 import runpy
+from dataclasses import replace
 from pathlib import Path
 
 import nbformat
@@ -22,6 +23,10 @@ LABS = catalogue.numbers()
 each_lab = pytest.mark.parametrize("number", LABS, ids=[f"lab{number}" for number in LABS])
 NAMES = [exercise.name for number in LABS for exercise in catalogue.lab(number).exercises]
 each_exercise = pytest.mark.parametrize("name", NAMES, ids=[f"lab{name}" for name in NAMES])
+HOST_CODE_ALONE = ("04.least_seconds", "04.stopwatch", "17.too_hot")
+HOST_FUNCTIONS = [
+    name for name in NAMES if catalogue.find(name).answer == "function" and name not in HOST_CODE_ALONE
+]
 
 
 def notebook(folder, number):
@@ -122,8 +127,23 @@ def test_typical_wrong_answers_fail_for_their_reason(name):
 @each_exercise
 def test_gpu_code_is_checked_for_parallelism(name):
     exercise = catalogue.find(name)
-    is_host_code_alone = name in ("04.least_seconds", "04.stopwatch", "17.too_hot")
-    assert is_host_code_alone != any(rule in exercise.budgets for rule in (MANY_THREADS, MANY_BLOCKS))
+    assert (name in HOST_CODE_ALONE) != any(rule in exercise.budgets for rule in (MANY_THREADS, MANY_BLOCKS))
+
+
+@pytest.mark.parametrize("name", HOST_FUNCTIONS, ids=[f"lab{name}" for name in HOST_FUNCTIONS])
+def test_a_function_that_runs_its_kernels_and_returns_numpys_result_fails(name):
+    exercise, (solution, _) = catalogue.find(name), answers_in("solutions", lab_of(name))[name]
+
+    def cases(rng):
+        for case in exercise.cases(rng):
+            yield replace(case, args={**case.args, "by_numpy": [case.apply(exercise.specification)]})
+
+    def answer(*args):
+        solution(*args[:-1])
+        return args[-1][0]
+
+    with pytest.raises(CheckFailed, match="do not come from a kernel"):
+        labkit.check(replace(exercise, cases=cases), answer)
 
 
 @each_lab

@@ -83,6 +83,7 @@ class Runner:
             # As a crash, a fault of labkit's own would count as proof that the kernels matter.
             raise ending
         outcome.traces, outcome.calls = device.traces, supervisor.calls
+        outcome.peak_device_bytes, outcome.timed_spans = supervisor.peak_device_bytes, device.timed_spans
         outcome.printed = built.with_own_names(_NOISE.sub("", "".join(supervisor.printed)))
         if not function.has_returned:
             outcome.log = device.log

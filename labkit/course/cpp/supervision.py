@@ -57,6 +57,20 @@ class Breach(NamedTuple):
 class CheckedDevice(VirtualDevice):
     skips_kernels = False
     launch_count = 0
+    #: The modelled times of each pair of events between which the answer asked for the time.
+    timed_spans: tuple[tuple[float, float], ...] = ()
+
+    @property
+    def held_bytes(self) -> int:
+        """Of device and managed memory."""
+        memory = self.context.memory
+        hosts_own = (item.size for item in memory.host_allocations if item.kind != "managed")
+        return memory.used_bytes - sum(hosts_own)
+
+    def elapsed_ms(self, start: int, end: int) -> float:
+        milliseconds = super().elapsed_ms(start, end)
+        self.timed_spans += ((self.context.event(start).point.time, self.context.event(end).point.time),)
+        return milliseconds
 
     def launch(self, *args: Any, **options: Any) -> None:
         self.launch_count += 1
@@ -79,6 +93,7 @@ class Supervisor:
         #: Both streams, as they came.
         self.printed: list[str] = []
         self.calls: Counter[str] = Counter()
+        self.peak_device_bytes = 0
         self._characters = 0
         self._has_ended = threading.Event()
         self._watchdog: threading.Thread | None = None
@@ -130,6 +145,7 @@ class Supervisor:
         self.breach = self.breach or breach
 
     def _count(self) -> None:
+        self.peak_device_bytes = max(self.peak_device_bytes, self._device.held_bytes)
         if self._device.launch_count > MOST_LAUNCHES:
             self._note(Breach(f"{MOST_LAUNCHES} launches"))
         if len(self._device.log) > MOST_OPERATIONS:

@@ -133,7 +133,8 @@ MANY_THREADS = Rule(
     "Where you choose the launch, give each block at least 32 threads.",
 )
 MANY_BLOCKS = Rule(
-    _never(_is_in_one_block),
+    # A case that launches a single block leaves the answer no choice.
+    lambda outcome: outcome.case.grid == 1 or _never(_is_in_one_block)(outcome),
     "one block does nearly all the work, and most of the GPU stands idle",
     advice="A block runs on a single multiprocessor, so give every block its own share of the items. "
     "Where you choose the launch, let the number of blocks grow with the data.",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
-from labkit.course.host_code import kernels_read
+from labkit.course.host_code import FROM_KERNELS, kernels_read
 from labkit.course.labs._teamwork import FEW_WRITES, MANY_BLOCKS, NO_REPEATS, TEAMWORK
 from labkit.course.outcome import Outcome
 
@@ -116,6 +116,7 @@ EXERCISES = [
             # Warps come later, so blocks of a single thread will do here.
             NO_REPEATS,
             MANY_BLOCKS,
+            FROM_KERNELS,
         ],
         hints=[
             "Take the five steps in order, with two launches at step 4. 32 threads a block always fits.",

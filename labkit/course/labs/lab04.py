@@ -10,7 +10,7 @@ import numpy as np
 from numba import cuda
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, floats
-from labkit.course.host_code import kernels_read
+from labkit.course.host_code import FROM_KERNELS, kernels_read
 from labkit.course.labs._teamwork import FEW_WRITES, TEAMWORK
 from labkit.devices.session import session
 
@@ -124,6 +124,7 @@ EXERCISES = [
             ),
             kernels_read(lambda n, rounds: 4 * n * rounds),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "Each round brings its result to the host, only for the next round to send it back.",

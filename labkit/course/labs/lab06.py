@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
+from labkit.course.host_code import FROM_KERNELS
 from labkit.course.labs._teamwork import TEAMWORK
 
 TITLE = "Coalescing"
@@ -138,6 +139,7 @@ EXERCISES = [
                 advice="Let the host rearrange the fields, and leave the arithmetic to the kernel.",
             ),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "No choice of threads can put one field's values side by side. Change the layout on the host.",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
+from labkit.course.host_code import FROM_KERNELS
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.labs._values import HUGE
 
@@ -118,6 +119,7 @@ EXERCISES = [
             ),
             _SUMMED_ON_THE_GPU,
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "`volumes` is float64, and the kernel reads 4-byte floats. "
@@ -156,6 +158,7 @@ EXERCISES = [
                 advice="Copy the one-byte codes and the two tables, and let the kernel look the codes up.",
             ),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "For each table, ask: at one moment, do all 32 lanes of a warp read the same item?",

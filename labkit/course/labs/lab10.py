@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Placed, Rule, floats
-from labkit.course.host_code import ENDS_BY_WAITING, Camera, frames_of, kernels_read
+from labkit.course.host_code import ENDS_BY_WAITING, FROM_KERNELS, Camera, frames_of, kernels_read
 from labkit.course.labs._teamwork import MANY_THREADS, NO_REPEATS, TEAMWORK
 from labkit.course.outcome import Outcome
 
@@ -91,6 +91,7 @@ EXERCISES = [
             ),
             kernels_read(lambda n, steps: 4 * n * steps),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "Run the check and look at its timeline. Which of those copies does the host need?",
@@ -116,6 +117,7 @@ EXERCISES = [
             kernels_read(lambda n, frames: 4 * n * frames),
             ENDS_BY_WAITING,
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "A call with `stream=` only queues the copy. The CPU touches two buffers too soon.",
@@ -185,6 +187,7 @@ EXERCISES = [
             # Chunks run side by side, so each may be a single block.
             NO_REPEATS,
             MANY_THREADS,
+            FROM_KERNELS,
         ],
         hints=[
             "Every chunk needs the whole vector, so upload that first, with a plain blocking copy.",

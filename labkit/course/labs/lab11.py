@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Updated, floats
+from labkit.course.labs._fences import READER_FENCES
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.labs._values import HUGE
 
@@ -104,7 +105,8 @@ def _farthest_cases(rng: np.random.Generator) -> Iterator[Case]:
 def _relay_cases(rng: np.random.Generator) -> Iterator[Case]:
     small = (1, 1, 8), (2, 4, 4), (1, 33, 32), (7, 10, 32), (40, 1, 16)
     # Only with many teams does a thread that spins for each of them show in the count of atomics.
-    for legs, teams, block in (*small, (601, 3, 128), (6, 400, 32)):
+    # The reader's fence is seen only where there is one block.
+    for legs, teams, block in (*small, (4, 64, 256), (601, 3, 128), (6, 400, 32)):
         n = legs * teams
         args = {
             "metres": rng.uniform(100, 400, (legs, teams)).astype(np.float32),
@@ -115,7 +117,7 @@ def _relay_cases(rng: np.random.Generator) -> Iterator[Case]:
             "legs": np.int32(legs),
             "teams": np.int32(teams),
         }
-        yield Case({"legs": legs, "teams": teams}, args, -(-n // block), block, budgeted=n > 1000)
+        yield Case({"legs": legs, "teams": teams}, args, -(-n // block), block, budgeted=n > 200)
 
 
 def _relay(metres: np.ndarray, speeds: np.ndarray) -> tuple[np.ndarray, None, np.ndarray]:
@@ -213,6 +215,7 @@ EXERCISES = [
                 advice="One ticket for each thread is enough, and a time is a plain store. "
                 "Let nobody spin: the block that it waits for may not have started.",
             ),
+            READER_FENCES,
         ],
         hints=[
             "A fence makes nobody wait. Must the thread of the last leg be the last one to run?",

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Placed, Rule, floats
-from labkit.course.host_code import kernels_read
+from labkit.course.host_code import FROM_KERNELS, kernels_read
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.outcome import Outcome
 
@@ -131,7 +131,12 @@ EXERCISES = [
         specification=lambda matrices, xs: np.einsum("mrc,mc->mr", np.array(matrices, np.float64), xs),
         cases=_multiply_batch_cases,
         atol=1e-4,
-        budgets=[*TEAMWORK, _ONE_LAUNCH, kernels_read(lambda count, rows, cols: 4 * count * rows * cols)],
+        budgets=[
+            *TEAMWORK,
+            _ONE_LAUNCH,
+            kernels_read(lambda count, rows, cols: 4 * count * rows * cols),
+            FROM_KERNELS,
+        ],
         hints=[
             "There are two bugs. First: an address is only a number. What keeps each device array alive?",
             "Keep the device arrays in a list until the function ends. Then ask why only one matrix of the "
@@ -164,6 +169,7 @@ EXERCISES = [
             ),
             kernels_read(lambda rows_in_all, cols: 4 * rows_in_all * cols),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "Besides its address, the kernel needs each matrix's height, and where its results start in `y`.",

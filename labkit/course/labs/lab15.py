@@ -10,7 +10,14 @@ import numpy as np
 import labkit
 from labkit.core.operation import Operation
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
-from labkit.course.host_code import ENDS_BY_WAITING, Camera, frames_of, kernels_read, traffic_budget
+from labkit.course.host_code import (
+    ENDS_BY_WAITING,
+    FROM_KERNELS,
+    Camera,
+    frames_of,
+    kernels_read,
+    traffic_budget,
+)
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.outcome import Outcome
 
@@ -91,6 +98,7 @@ EXERCISES = [
             ),
             kernels_read(lambda n, frames: n * frames),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "One frame works. What is the GPU doing while the camera writes the second?",
@@ -151,7 +159,14 @@ EXERCISES = [
             ),
             kernels_read(lambda rows, inner, cols: 4 * (rows * inner + inner * cols)),
             ENDS_BY_WAITING,
+            Rule(
+                lambda outcome: not outcome.unregisters_early,
+                "memory is unregistered while the GPU may still be using it",
+                advice="Leaving `with cuda.mapped(...)` unregisters the arrays, and CUDA does not promise "
+                "that this waits. Call `cuda.synchronize()` inside the block.",
+            ),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             'Print `labkit.boards.get("thor").caching`. Which kinds can the CPU reach and the GPU cache?',
@@ -187,6 +202,7 @@ EXERCISES = [
             ),
             kernels_read(lambda frames, height, width: frames * (height - 2) * (width - 2)),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "Use two buffers in turn, so that the camera fills one while the kernel reads the other.",

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Updated
-from labkit.course.host_code import Camera, frames_of, kernels_read, traffic_budget
+from labkit.course.host_code import FROM_KERNELS, Camera, frames_of, kernels_read, traffic_budget
 from labkit.course.labs._teamwork import MANY_THREADS, NO_REPEATS, TEAMWORK
 
 TITLE = "Jetson capstone"
@@ -180,6 +180,7 @@ EXERCISES = [
                 advice="Count within the thread, the warp or the block first, and add that to the total.",
             ),
             kernels_read(lambda frames, height, width: frames * height * width),
+            FROM_KERNELS,
         ],
         hints=[
             "Let the camera write into two managed or mapped buffers in turn: this frame, "

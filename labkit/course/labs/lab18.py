@@ -34,16 +34,12 @@ def _retry_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield Case({"threads": threads, "n": n}, args, budgeted=n > 1000)
 
 
-def _retry(threads: int, a: np.ndarray) -> tuple[int, np.ndarray]:
-    while threads > 1024:
-        threads //= 2
-    return threads, a * a
+def _sizes_to_try(threads: int) -> list[int]:
+    return [threads, *_sizes_to_try(threads // 2)] if threads > 1024 else [threads]
 
 
 def _tries_every_size(outcome: Outcome) -> bool:
-    threads, tries = outcome.case.sizes["threads"], 1
-    while threads > 1024:
-        threads, tries = threads // 2, tries + 1
+    tries = len(outcome.case.apply(_sizes_to_try))
     return sum(count for name, count in outcome.calls.items() if "LaunchKernel" in name) >= tries
 
 
@@ -62,7 +58,7 @@ def _reads_whole_rows(outcome: Outcome) -> bool:
 
 
 def _pieces_cases(rng: np.random.Generator) -> Iterator[Case]:
-    for room, n in ((2, 2), (9, 4), (2, 5), (4, 7), (4, 8), (300, 700), (2100, 7000)):
+    for room, n in ((2, 2), (9, 4), (2, 5), (4, 7), (4, 8), (300, 700), (2100, 13_000)):
         args = {"room": room, "n": n, "a": floats(rng, n), "out": Output(n - 1)}
         yield Case({"room": room, "n": n}, args, budgeted=n > 1000)
 
@@ -92,7 +88,7 @@ EXERCISES = [
         points=2,
         answer="C++ program",
         board="tx2",
-        specification=_retry,
+        specification=lambda threads, a: (_sizes_to_try(threads)[-1], a * a),
         cases=_retry_cases,
         allowed_warnings=["launch"],
         budgets=[
@@ -155,6 +151,13 @@ EXERCISES = [
                 _stays_within_its_room,
                 "a buffer on the device holds more than `room` floats",
                 advice="Allocate `room * sizeof(float)` bytes for each, and use them again for every piece.",
+            ),
+            Budget(
+                "bytes on the device at once",
+                "peak_device_bytes",
+                best=lambda room: 2 * 4 * room,
+                slack=2.5,
+                advice="Allocate two buffers before the loop, and use them again for every piece.",
             ),
             Budget(
                 "launches",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -54,13 +54,26 @@ def _recall_cases(rng: np.random.Generator) -> Iterator[Case]:
         yield Case(sizes, {**sizes, "a": a, "x": x, "out": Output(cols)}, budgeted=rows > 1000)
 
 
-def _times_to_the_end(outcome: Outcome) -> bool:
-    """The log has no events, only waits for them, so an answer that waits in another way passes."""
-    work = [at for at, item in enumerate(outcome.log) if item.kind in ("library", "launch")]
-    if not work:
-        return True
-    waits = [item for item in outcome.log[work[0] :] if (item.kind, item.name) == ("synchronise", "event")]
-    return not waits or waits[-1].end >= outcome.log[work[-1]].end
+def _times_the_steps(outcome: Outcome, spans: Sequence[tuple[float, float]]) -> bool:
+    """The steps may be timed one by one, and run more than once."""
+    steps = "".join(
+        "k" if item.kind == "launch" else "p"
+        for item in outcome.log
+        if item.kind == "launch" or (item.kind == "library" and "gem" in item.name.lower())
+        if any(start <= item.start and item.end <= end for start, end in spans)
+    )
+    return bool(re.search("pk+p", steps))
+
+
+def _times_the_steps_alone(outcome: Outcome) -> bool:
+    """An answer may time its copies as well, between other events."""
+    copies = [item for item in outcome.log if item.kind == "copy"]
+    without_copies = [
+        (start, end)
+        for start, end in outcome.timed_spans
+        if not any(start < copy.end and copy.start < end for copy in copies)
+    ]
+    return _times_the_steps(outcome, without_copies)
 
 
 def _prints_a_time(outcome: Outcome) -> bool:
@@ -173,9 +186,15 @@ EXERCISES = [
                 advice="Record events before the first product and after the second, as `Stopwatch` does.",
             ),
             Rule(
-                _times_to_the_end,
-                "its timing stops before the work is done",
-                advice="Record the last event after the second product, and wait for that event.",
+                lambda outcome: _times_the_steps(outcome, outcome.timed_spans),
+                "its events do not enclose both products and the kernel between them",
+                advice="Record one event before the first product and one after the second, in the stream "
+                "that does the work. `cudaEventElapsedTime` takes the earlier one first.",
+            ),
+            Rule(
+                _times_the_steps_alone,
+                "its time includes a copy",
+                advice="Record the first event after the copies in, and the last before the copy back.",
             ),
             Rule(
                 _prints_a_time,

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
+from labkit.course.host_code import FROM_KERNELS
 from labkit.course.labs._teamwork import TEAMWORK
 
 TITLE = "Convolution and stencils"
@@ -110,6 +111,7 @@ EXERCISES = [
                 slack=2,
                 advice="One fetch blends four texels, if the filter mode is linear.",
             ),
+            FROM_KERNELS,
         ],
         hints=[
             "Try an image of ones. Every result should be 1, whatever the coordinates are. Which are not?",

@@ -11,7 +11,7 @@ import numpy as np
 
 from labkit.core.findings import Location
 from labkit.course.exercise import Budget, Case, Exercise, Output, Placed, Rule, floats
-from labkit.course.host_code import kernels_read
+from labkit.course.host_code import FROM_KERNELS, kernels_read
 from labkit.course.labs._teamwork import TEAMWORK, in_few_steps
 from labkit.course.outcome import Outcome
 
@@ -133,6 +133,7 @@ EXERCISES = [
             ),
             kernels_read(lambda rows, cols: 8 * rows * cols),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "Move the arithmetic to a function of its own, which takes `old`, `now` and `limit`.",
@@ -158,6 +159,7 @@ EXERCISES = [
             ),
             kernels_read(lambda rows, cols: 4 * rows * cols),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "Read the formula from the inside out: a map, a way to combine two values, and a post-map.",
@@ -183,6 +185,7 @@ EXERCISES = [
             ),
             kernels_read(lambda n: 4 * n),
             *TEAMWORK,
+            FROM_KERNELS,
         ],
         hints=[
             "There are two bugs. First: what is the largest index in an array of `n` items?",

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 
 import numpy as np
 
-from labkit.core.trace import Step
+from labkit.core.trace import WARP_SIZE
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.labs._values import HUGE
@@ -18,6 +17,7 @@ TITLE = "Tensor cores"
 #: The rows and columns of a block's results in the last two exercises, and the depth of its slices.
 _TILE = 32
 _CLASSES = 8
+_PRODUCTS = ("mma", "wmma.mma")
 #: Wide enough for any order of float32 sums, and too narrow for one rounding to float16.
 _TOLERANCE = 1e-4
 
@@ -85,25 +85,31 @@ def _is_on_tensor_cores(outcome: Outcome) -> bool:
     return counters["tensor_operations"] >= _operations(outcome) > 2 * elsewhere
 
 
-def _waits_for_all(step: Step) -> bool:
-    """A step has no operands, so this reads them from its source line."""
-    counts = re.findall(r"wait_(?:prior|group)[\s(]*([^);]*)", step.location.text)
-    return "wait_all" in step.instruction or {count.strip() for count in counts} == {"0"}
-
-
 def _multiplies_before_all_arrive(outcome: Outcome) -> bool:
-    """False if block 0 plainly waits for every copy before each product."""
-    uncommitted, committed = set(), set()
-    for step in outcome.traces[0].steps:
-        if step.instruction.startswith("cp.async") and "global" in step.instruction:
-            uncommitted.add(step.warp)
-        elif step.warp in uncommitted and step.instruction.endswith(("commit_group", "wait_all")):
-            uncommitted.remove(step.warp)
-            committed.add(step.warp)
-        elif step.instruction.startswith(("mma", "wmma.mma")) and (uncommitted or committed):
-            return True
-        if "wait" in step.instruction and _waits_for_all(step):
-            committed.discard(step.warp)
+    """Whether a warp of block 0 multiplies while its own copies travel, or those of a warp that only copies.
+
+    Copies that an mbarrier waits for are in no group, and always count as travelling.
+    """
+    steps = outcome.traces[0].steps
+    multiplying = {step.warp for step in steps if step.instruction.startswith(_PRODUCTS)}
+    # For each thread with a copy on its way, the groups that it has committed since its latest.
+    commits: dict[tuple[int, int], int] = {}
+    for warp, _, instruction, lanes in steps:
+        if instruction.startswith(_PRODUCTS):
+            if any(copier == warp or copier not in multiplying for copier, _ in commits):
+                return True
+        elif instruction.startswith("cp.async"):
+            for thread in ((warp, lane) for lane in range(WARP_SIZE) if lanes >> lane & 1):
+                if "global" in instruction:
+                    commits[thread] = 0
+                elif thread not in commits:
+                    continue
+                elif "commit_group" in instruction:
+                    commits[thread] += 1
+                elif "wait_all" in instruction or (
+                    "wait_group" in instruction and commits[thread] > int(instruction.split()[1])
+                ):
+                    del commits[thread]
     return False
 
 
@@ -116,7 +122,7 @@ def _copies_ahead(outcome: Outcome) -> bool:
         elif instruction.startswith("cp.async") and "global" in instruction:
             copies += 1
             copying.add(warp)
-        elif instruction.startswith(("mma", "wmma.mma")):
+        elif instruction.startswith(_PRODUCTS):
             if warp in copying:
                 return True
             if before_first_product is None:

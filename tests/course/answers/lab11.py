@@ -159,11 +159,11 @@ while (fabsf(mine) > fabsf(guess))
 IN_THE_FIRST_BLOCK = f"for (; blockIdx.x == 0 && i < n; i += blockDim.x) {{ {AFTER_A_PLAIN_READ} }}"
 
 
-def relay(body):
+def relay(body, header=""):
     head = """extern "C" __global__ void relay(const float* metres, const float* speeds, float* times,
                                  int* tickets, float* totals, int legs, int teams)"""
     start = "int i = blockIdx.x * blockDim.x + threadIdx.x, team = i % teams;\nif (i >= legs * teams) return;"
-    return cp.RawKernel(f"{head} {{\n{start}\n{body}\n}}", "relay")
+    return cp.RawKernel(f"{header}\n{head} {{\n{start}\n{body}\n}}", "relay")
 
 
 STORE, FENCE = "times[i] = metres[i] / speeds[i];", "__threadfence();"
@@ -179,11 +179,33 @@ LAST_LEG_SPINS = """
 if (i / teams != legs - 1) { atomicAdd(&tickets[team], 1); return; }
 while (atomicAdd(&tickets[team], 0) < legs - 1) {}"""
 RESET = "atomicExch(&tickets[team], 0);"
-ALL_ATOMIC = (
-    "atomicExch(&times[i], metres[i] / speeds[i]);"
-    + UNLESS_LAST
-    + ADD_UP.replace("times[k]", "atomicAdd(&times[k], 0.0f)")
-)
+EXCHANGE = "atomicExch(&times[i], metres[i] / speeds[i]);"
+NO_SECOND_FENCE = "no fence between its ticket and its reads"
+
+
+def relay_with_an_order(order):
+    counter = "cuda::atomic_ref<int, cuda::thread_scope_device>(tickets[team])"
+    ticket = f"if ({counter}.fetch_add(1, cuda::memory_order_{order}) != legs - 1) return;"
+    return relay(STORE + ticket + ADD_UP, "#include <cuda/atomic>")
+
+
+def relay_with_a_ticket_a_block(by_thread_0="", by_all=""):
+    code = f"""extern "C" __global__ void relay(const float* metres, const float* speeds, float* times,
+                                 int* tickets, float* totals, int legs, int teams) {{
+    __shared__ bool is_last;
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < legs * teams) {STORE}
+    __syncthreads();
+    if (threadIdx.x == 0) {{ {FENCE} is_last = atomicAdd(tickets, 1) == gridDim.x - 1; {by_thread_0} }}
+    __syncthreads();
+    if (!is_last) return;
+    {by_all}
+    for (int team = blockDim.x - 1 - threadIdx.x; team < teams; team += blockDim.x) {{ {ADD_UP} }}
+}}"""
+    return cp.RawKernel(code, "relay")
+
+
+ALL_ATOMIC = EXCHANGE + UNLESS_LAST + ADD_UP.replace("times[k]", "atomicAdd(&times[k], 0.0f)")
 
 
 ANSWERS = {
@@ -234,6 +256,11 @@ ANSWERS = {
         "right": [
             relay(STORE + FENCE + ONE_COUNTER + FENCE + EVERY_TEAM),
             relay(STORE + FENCE + UNLESS_LAST + FENCE + RESET + ADD_UP),
+            relay(STORE + FENCE + UNLESS_LAST + RESET + "__threadfence_system();" + ADD_UP),
+            relay_with_an_order("acq_rel"),
+            relay_with_an_order("seq_cst"),
+            relay_with_a_ticket_a_block(by_thread_0=FENCE),
+            relay_with_a_ticket_a_block(by_all=FENCE),
         ],
         "wrong": [
             (relay(STORE + UNLESS_LAST + ADD_UP), "race"),
@@ -241,6 +268,12 @@ ANSWERS = {
             (relay(FENCE + STORE + UNLESS_LAST + FENCE + ADD_UP), "race"),
             (relay(STORE + "__threadfence_block();" + UNLESS_LAST + FENCE + ADD_UP), "race"),
             (relay(STORE + FENCE + UNLESS_LAST.replace("legs - 1", "legs") + ADD_UP), "never written"),
+            (relay(STORE + FENCE + UNLESS_LAST + ADD_UP), NO_SECOND_FENCE),
+            (relay(STORE + FENCE + FENCE + ONE_COUNTER + EVERY_TEAM), NO_SECOND_FENCE),
+            (relay(STORE + FENCE + UNLESS_LAST + ADD_UP + FENCE), NO_SECOND_FENCE),
+            (relay(STORE + FENCE + UNLESS_LAST + "__threadfence_block();" + ADD_UP), NO_SECOND_FENCE),
+            (relay_with_an_order("release"), NO_SECOND_FENCE),
+            (relay_with_a_ticket_a_block(), NO_SECOND_FENCE),
             (relay(STORE + FROM_THE_INPUTS), "Correct, but .* bytes read"),
             (relay(ALL_ATOMIC), "Correct, but 3 times the atomics"),
             (relay(STORE + FENCE + LAST_LEG_SPINS + FENCE + ADD_UP), "Correct, but .* the atomics"),

@@ -76,6 +76,41 @@ def product_with_no_wait(a, b):
     return out
 
 
+def product_with_a_late_wait(a, b):
+    out = product_with_no_wait(a, b)
+    cuda.synchronize()
+    return out
+
+
+def product_that_lets_go_of_its_inputs(a, b):
+    out = cuda.mapped_array((len(a), b.shape[1]), np.float32)
+    with cuda.mapped(a, b) as inputs:
+        multiply(*inputs, out)
+    cuda.synchronize()
+    return out
+
+
+def product_with_an_event(a, b):
+    out, done = np.empty((len(a), b.shape[1]), np.float32), cuda.event()
+    with cuda.mapped(a, b, out) as arrays:
+        multiply(*arrays)
+        done.record()
+        done.synchronize()
+    return out
+
+
+KEPT_OUTPUTS = {}
+
+
+def product_that_keeps_its_buffer(a, b):
+    if (shape := (len(a), b.shape[1])) not in KEPT_OUTPUTS:
+        KEPT_OUTPUTS[shape] = cuda.mapped_array(shape, np.float32)
+    with cuda.mapped(a, b) as inputs:
+        multiply(*inputs, KEPT_OUTPUTS[shape])
+        cuda.synchronize()
+    return KEPT_OUTPUTS[shape]
+
+
 def product_of_the_numpy_arrays(a, b):
     out = np.empty((len(a), b.shape[1]), np.float32)
     with cuda.mapped(a, b, out):
@@ -195,10 +230,12 @@ ANSWERS = {
     },
     "15.product": {
         "stub": "times the bytes of memory traffic",
-        "right": [product_into_a_mapped_array],
+        "right": [product_into_a_mapped_array, product_with_an_event, product_that_keeps_its_buffer],
         "wrong": [
             (product_by_copies, "3 times the bytes of memory traffic"),
             (product_with_no_wait, "by luck"),
+            (product_with_a_late_wait, "unregistered while"),
+            (product_that_lets_go_of_its_inputs, "unregistered while"),
             (product_of_the_numpy_arrays, "is copied, even if registered"),
             (product_in_one_block, "one block does nearly all"),
         ],

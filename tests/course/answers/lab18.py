@@ -1,6 +1,33 @@
 """Each answer is the solution with these changes."""
 
 LAUNCH = "square<<<(n + threads - 1) / threads, threads>>>(d_a, n);"
+COUNT = "int count = min(room, n - start);"
+FREE = "CHECK(cudaFree(d_out));"
+COPY_IN = "cudaMemcpy(d_a, a.data() + start, count * sizeof(float), cudaMemcpyHostToDevice)"
+
+
+def with_more_buffers(before="", in_the_loop="", after=""):
+    return {"float *d_a, *d_out;": f"float *d_a, *d_out; {before}", COUNT: COUNT + in_the_loop,
+            FREE: FREE + after}  # fmt: skip
+
+
+def keeping_every_piece(allocate):
+    in_the_loop = f"kept.push_back(d_a); {allocate}(&d_a, count * sizeof(float));"
+    return with_more_buffers("std::vector<float*> kept;", in_the_loop, "for (float* p : kept) cudaFree(p);")
+
+
+TWO_PAIRS_IN_TURN = with_more_buffers(
+    "float *e_a, *e_out; cudaMalloc(&e_a, room * 4); cudaMalloc(&e_out, room * 4);",
+    "std::swap(d_a, e_a); std::swap(d_out, e_out);",
+    "cudaFree(e_a); cudaFree(e_out);",
+)
+ALL_ON_THE_DEVICE = with_more_buffers(
+    "float* all; cudaMalloc(&all, n * 4); cudaMemcpy(all, a.data(), n * 4, cudaMemcpyHostToDevice);",
+    after="cudaFree(all);",
+) | {COPY_IN: "cudaMemcpy(d_a, all + start, count * sizeof(float), cudaMemcpyDeviceToDevice)"}
+ALL_PINNED = with_more_buffers(
+    "float* all; cudaMallocHost(&all, n * 4); std::copy(a.begin(), a.end(), all);", after="cudaFreeHost(all);"
+) | {"a.data() + start": "all + start"}
 
 ANSWERS = {
     "18.negate": {
@@ -50,12 +77,21 @@ ANSWERS = {
     },
     "18.pieces": {
         "stub": "Not attempted",
-        # Smaller pieces than would fit.
-        "right": [{"float *d_a, *d_out;": "room = min(room, 2048); float *d_a, *d_out;"}],
+        "right": [
+            # Smaller pieces than would fit.
+            with_more_buffers("room = min(room, 2048);"),
+            with_more_buffers(in_the_loop="cudaFree(d_a); cudaMalloc(&d_a, count * sizeof(float));"),
+            with_more_buffers(in_the_loop="cudaFreeAsync(d_a, 0); cudaMallocAsync(&d_a, count * 4, 0);"),
+            TWO_PAIRS_IN_TURN,
+            ALL_PINNED,
+        ],
         "wrong": [
             ({"start += room - 1": "start += room"}, r"`out\[1\]` is 0,"),
             ({"min(room, n - start)": "room"}, "36 bytes"),
             ({"float *d_a, *d_out;": "room = n; float *d_a, *d_out;"}, "more than `room` floats"),
+            (keeping_every_piece("cudaMalloc"), "times the bytes on the device at once"),
+            (keeping_every_piece("cudaMallocManaged"), "times the bytes on the device at once"),
+            (ALL_ON_THE_DEVICE, "times the bytes on the device at once"),
         ],
     },
 }  # fmt: skip

@@ -6,7 +6,29 @@ A_BUFFER_EACH = {
     "CHECK(cudaMemcpy(d_samples, samples.data(), total * sizeof(float), cudaMemcpyHostToDevice));": "",
     "CHECK(cudaFree(d_out));": "cudaFree(d_out); for (float* track : tracks) cudaFree(track);",
 }
-STOP = "CHECK(cudaEventRecord(stop));"
+START, STOP = "CHECK(cudaEventRecord(start));", "CHECK(cudaEventRecord(stop));"
+AFTER_THE_KERNEL, UPLOAD = "CHECK(cudaGetLastError());", "CHECK(cudaMemcpy(d_a, a,"
+DOWNLOAD = "CHECK(cudaMemcpy(x, d_x, row_bytes, cudaMemcpyDeviceToHost));"
+WARM_UP = """cublasSgemv(handle, CUBLAS_OP_T, cols, rows, &one, d_a, cols, d_x, 1, &zero, d_scores, 1);
+    drop_negatives<<<(rows + 255) / 256, 256>>>(d_scores, rows);"""
+IN_TWO_LAPS = {
+    AFTER_THE_KERNEL: "cudaEvent_t lap; cudaEventCreate(&lap); cudaEventRecord(lap);",
+    "CHECK(cudaEventElapsedTime(&ms, start, stop));": """float more; cudaEventElapsedTime(&ms, start, lap);
+        cudaEventElapsedTime(&more, lap, stop); ms += more; cudaEventDestroy(lap);""",
+}
+IN_A_STREAM = {
+    START: "cudaStream_t s; cudaStreamCreate(&s); cublasSetStream(handle, s); cudaEventRecord(start, s);",
+    "256>>>": "256, 0, s>>>",
+    STOP: "cudaEventRecord(stop, s); cudaMemcpyAsync(x, d_x, row_bytes, cudaMemcpyDeviceToHost, s);",
+    DOWNLOAD: "cudaStreamSynchronize(s); cudaStreamDestroy(s);",
+}
+FROM_THE_UPLOAD = {
+    "cudaEvent_t start, stop;": "cudaEvent_t stop;",
+    "CHECK(cudaEventCreate(&start));": "",
+    START: "",
+    UPLOAD: f"cudaEvent_t start; cudaEventCreate(&start); {START} {UPLOAD}",
+}
+UNTIMED = "its events do not enclose"
 
 ANSWERS = {
     "19.calibrate": {
@@ -51,13 +73,22 @@ ANSWERS = {
                    "cudaHostAlloc(&a, rows * row_bytes, cudaHostAllocWriteCombined)",
                    "cudaEventSynchronize(stop)": "cudaDeviceSynchronize()"},
                   # It also waits for the first event.
-                  {"CHECK(cudaGetLastError());": "CHECK(cudaEventSynchronize(start));"}],
+                  {AFTER_THE_KERNEL: "CHECK(cudaEventSynchronize(start));"},
+                  {START: WARM_UP + START}, IN_TWO_LAPS, IN_A_STREAM],
         "wrong": [
             ({"OP_T, cols, rows, &one, d_a, cols": "OP_N, rows, cols, &one, d_a, rows"}, r"`out\[0\]` is"),
             ({"CHECK(cudaMallocHost(&x, row_bytes));": "std::vector<float> v(cols); x = v.data();",
               "{a, x}": "{a}"}, "copies of pageable memory"),
             ({"CHECK(cudaEventElapsedTime(&ms, start, stop));": "ms = 0;"}, "does not time"),
-            ({STOP: "", "CHECK(cudaGetLastError());": STOP}, "timing stops before"),
+            ({STOP: "", AFTER_THE_KERNEL: STOP}, UNTIMED),
+            ({STOP: "", AFTER_THE_KERNEL: STOP, "cudaEventSynchronize(stop)": "cudaDeviceSynchronize()"},
+             UNTIMED),
+            ({START: "", AFTER_THE_KERNEL: START}, UNTIMED),
+            ({"&ms, start, stop": "&ms, stop, start"}, UNTIMED),
+            (IN_A_STREAM | {"cudaEventRecord(stop, s);": "cudaStream_t idle; cudaStreamCreate(&idle);"
+                            "cudaEventRecord(stop, idle); cudaStreamDestroy(idle);"}, UNTIMED),
+            (FROM_THE_UPLOAD, "its time includes a copy"),
+            ({DOWNLOAD: "", STOP: DOWNLOAD + STOP}, "its time includes a copy"),
             ({r'fprintf(stderr, "%g ms (modelled, on a virtual GPU)\n", ms);': ""}, "not print the time"),
         ],
     },

@@ -56,12 +56,21 @@ FOUR_FETCHES = """(9 * at(x, y) + 3 * at(x + col % 2 - 0.5f, y) + 3 * at(x, y + 
     + at(x + col % 2 - 0.5f, y + row % 2 - 0.5f)) / 16"""
 
 
-def enlarge_on_the_host(image):
-    enlarge("0")(image)
-    for _ in range(2):
-        edged = np.pad(image.repeat(2, axis=0), ((1, 1), (0, 0)), "edge")
-        image = ((edged[:-2] + 2 * edged[1:-1] + edged[2:]) / 4).T
-    return image
+def enlarge_on_the_host(value, finish=np.asarray):
+    launch = enlarge(value)
+
+    def function(image):
+        launch(image)
+        for _ in range(2):
+            edged = np.pad(image.repeat(2, axis=0), ((1, 1), (0, 0)), "edge")
+            image = ((edged[:-2] + 2 * edged[1:-1] + edged[2:]) / 4).T
+        return finish(image)
+
+    return function
+
+
+def through_the_device(image):
+    return cp.asarray(image).get()
 
 
 @cuda.jit(device=True)
@@ -177,7 +186,9 @@ ANSWERS = {
             (enlarge("at(x, y)", "Border"), "should be"),
             (enlarge("at(col / 2.0f + 0.5f, row / 2.0f + 0.5f)"), "should be"),
             (enlarge(FOUR_FETCHES, filter_mode="Point"), "Correct, but .* texture requests"),
-            (enlarge_on_the_host, "do not come through a texture"),
+            (enlarge_on_the_host("0"), "do not come through a texture"),
+            (enlarge_on_the_host("at(col / 2.0f, row / 2.0f)"), "do not come from a kernel"),
+            (enlarge_on_the_host("at(x, y)", through_the_device), "do not come from a kernel"),
         ],
     },
     "21.diffuse": {

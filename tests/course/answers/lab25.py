@@ -82,11 +82,16 @@ FETCH = """if (ahead < slices) {
     fetch(tile_b[ahead % STAGES], b + 32 * ahead * cols + left, cols);
 }"""
 FETCH_AND_COMMIT = FETCH[:-1] + COMMIT + "}"
+ONE_AHEAD = "ahead = now < -1 ? slices : now + 1;"
 ORDINARY_COPY = {
     "__pipeline_memcpy_async(&tile[row][col], &corner[row * width + col], 16)": (
         "*(uint4*)&tile[row][col] = *(const uint4*)&corner[row * width + col]"
     )
 }
+
+
+def wait(count):
+    return f"__pipeline_wait_prior({count});"
 
 
 def pipeline(*statements):
@@ -135,6 +140,9 @@ ANSWERS = {
             pipeline(WAIT_FOR_ALL, BARRIER, FETCH_AND_COMMIT),
             pipeline(BARRIER, FETCH, COMMIT, "__pipeline_wait_prior(STAGES - 1);", BARRIER),
             pipeline(BARRIER, FETCH, WAIT_FOR_ALL, COMMIT, BARRIER),
+            changed("fetch_ahead", {"STAGES = 3": "STAGES = 2"}),
+            pipeline(BARRIER, FETCH_AND_COMMIT, "__pipeline_wait_prior(min(2, slices - 1 - now));", BARRIER),
+            pipeline(BARRIER, FETCH, COMMIT, 'asm volatile("cp.async.wait_group 1;" ::: "memory");', BARRIER),
             pipeline(
                 BARRIER,
                 FETCH_AND_COMMIT,
@@ -147,6 +155,11 @@ ANSWERS = {
             (pipeline(BARRIER, WAIT, FETCH, COMMIT), "race"),
             (changed("fetch_ahead", ORDINARY_COPY), "no asynchronous copy"),
             (pipeline(BARRIER, FETCH_AND_COMMIT, WAIT_FOR_ALL, BARRIER), "waits for every copy"),
+            (pipeline(BARRIER, FETCH, COMMIT, wait("STAGES - 3"), BARRIER), "waits for every copy"),
+            (pipeline(BARRIER, FETCH, COMMIT, wait("depth % 32"), BARRIER), "waits for every copy"),
+            (pipeline(BARRIER, FETCH, COMMIT, COMMIT, wait("1"), BARRIER), "waits for every copy"),
+            # One warp may ask for its next slice while another multiplies, but none overlaps its own.
+            (pipeline(ONE_AHEAD, FETCH, COMMIT, WAIT_FOR_ALL, BARRIER), "waits for every copy"),
             (pipeline(BARRIER, WAIT, FETCH_AND_COMMIT, WAIT_FOR_ALL, BARRIER), "waits for every copy"),
             (
                 pipeline("ahead = now < 0 ? slices : now;", BARRIER, FETCH, COMMIT, WAIT_FOR_ALL, BARRIER),
