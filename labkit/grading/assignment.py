@@ -8,7 +8,8 @@ import linecache
 import sys
 import traceback
 import types
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from labkit.course import catalogue, workspace
@@ -26,6 +27,8 @@ class Assignment:
     cells: tuple[notebooks.Cell, ...]
     #: The text of the instructor's own file of exercises.
     definitions: str | None = None
+    #: The names of exercises that do not count.
+    left_out: tuple[str, ...] = ()
 
     @property
     def title(self) -> str:
@@ -33,7 +36,19 @@ class Assignment:
 
     @property
     def exercises(self) -> list[Exercise]:
+        return [exercise for exercise in self.all_exercises if exercise.name not in self.left_out]
+
+    @property
+    def all_exercises(self) -> list[Exercise]:
         return _defined(self.name, self.definitions).exercises
+
+    def without(self, names: Collection[str]) -> Assignment:
+        known = [exercise.name for exercise in self.all_exercises]
+        if unknown := [name for name in names if name not in known]:
+            raise GradingError(f"This lab has no exercise {unknown[0]}. It has {', '.join(known)}.")
+        if set(names) == set(known):
+            raise GradingError("--without leaves no exercise to grade.")
+        return replace(self, left_out=tuple(name for name in known if name in names))
 
 
 def find(lab: str) -> Assignment:

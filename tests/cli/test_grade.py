@@ -274,3 +274,35 @@ def test_wrong_usage_is_refused_before_anything_is_written(tmp_path, options, ca
     assert outcome.exit_code != 0
     assert cause in outcome.output
     assert not list(tmp_path.iterdir())
+
+
+def test_a_copy_that_is_older_than_an_exercise_is_graded_as_it_was_handed_out(tmp_path):
+    older = json.loads(SOLVED)
+    older["cells"] = [cell for cell in older["cells"] if "reverse" not in "".join(cell["source"])]
+    submissions, out = folder_of(tmp_path / "in", 1), tmp_path / "out"
+    (submissions / "older.ipynb").write_text(json.dumps(older))
+
+    told = grade(submissions, out).output
+    assert "older than the exercise" in told
+    assert "`--without 02.reverse`" in told
+    assert [row[2:5] for row in table(out / "grades.csv")[1:]] == [["8", "9", "review"], ["9", "9", "graded"]]
+
+    assert (
+        "2 graded (mean 8.0 of 8), 0 to review" in grade(submissions, out, "--without", "02.reverse").output
+    )
+    heading, *rows = table(out / "grades.csv")
+    assert heading[6:] == ["02.differences", "02.pair_means", "02.clip"]
+    assert [row[2:5] for row in rows] == [["8", "8", "graded"]] * 2
+
+
+@pytest.mark.parametrize(
+    ("names", "complaint"),
+    [
+        (["reverse"], "no exercise reverse. It has 02.reverse, 02.differences"),
+        (["02.reverse", "02.differences", "02.pair_means", "02.clip"], "leaves no exercise"),
+    ],
+)
+def test_only_some_of_the_labs_own_exercises_can_be_left_out(tmp_path, names, complaint):
+    outcome = grade(folder_of(tmp_path / "in", 1), tmp_path / "out", *(f"--without={name}" for name in names))
+    assert outcome.exit_code == 1
+    assert complaint in outcome.output

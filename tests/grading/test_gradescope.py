@@ -31,3 +31,14 @@ def test_the_autograder_grades_a_submission(tmp_path, notebook, solved):
     assert (results["score"], [test["score"] for test in results["tests"]]) == (7, [1, 0, 3, 3])
     assert "&lt;script&gt;" in results["tests"][1]["output"]
     assert "is empty" in results_for(b"")["output"]
+
+
+def test_the_autograder_leaves_an_exercise_out(tmp_path, notebook, solved):
+    arguments = ["autograder", "--lab", "2", "--without", "02.clip", "--out", str(tmp_path / "a.zip")]
+    assert "6 points" in CliRunner().invoke(main, arguments).output
+    with zipfile.ZipFile(tmp_path / "a.zip") as archive:
+        archive.extract("lab.json", tmp_path / "source")
+    (tmp_path / "submission").mkdir()
+    (tmp_path / "submission/lab.ipynb").write_bytes(notebook(solved))
+    gradescope.run(tmp_path)
+    assert json.loads((tmp_path / "results/results.json").read_text())["output"] == "6 of 6 points."

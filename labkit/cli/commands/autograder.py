@@ -13,6 +13,12 @@ from labkit.grading.limits import Limits
 @click.command("autograder")
 @click.option("--lab", required=True, help="A lab's number, such as 02, or your own file of exercises.")
 @click.option(
+    "--without",
+    metavar="EXERCISE",
+    multiple=True,
+    help="Leave out an exercise, such as 11.relay, and its points. It may be given more than once.",
+)
+@click.option(
     "--out",
     default="autograder.zip",
     show_default=True,
@@ -33,13 +39,13 @@ from labkit.grading.limits import Limits
     default=0,
     help="The share of its points that a right answer earns when it misses a budget.",
 )
-def command(lab: str, out: Path, timeout: int, partial_credit: float) -> None:
+def command(lab: str, without: tuple[str, ...], out: Path, timeout: int, partial_credit: float) -> None:
     """Build a Gradescope autograder for a lab."""
     from labkit.grading import assignment, gradescope, results
     from labkit.grading.marking import template
 
     try:
-        chosen = assignment.find(lab)
+        chosen = assignment.find(lab).without(without)
         template.read(chosen)
         results.write_whole(out, gradescope.build(chosen, Limits(timeout), partial_credit))
     except GradingError as error:

@@ -23,6 +23,12 @@ _MOST_LINES = 20
 @click.argument("submissions", type=click.Path(exists=True, path_type=Path))
 @click.option("--lab", required=True, help="A lab's number, such as 02, or your own file of exercises.")
 @click.option(
+    "--without",
+    metavar="EXERCISE",
+    multiple=True,
+    help="Leave out an exercise, such as 11.relay, and its points. It may be given more than once.",
+)
+@click.option(
     "--out",
     required=True,
     metavar="DIR",
@@ -114,6 +120,7 @@ def command(**options: Any) -> None:
 def _grade(
     submissions: Path,
     lab: str,
+    without: tuple[str, ...],
     out: Path,
     gradebook: Path | None,
     column: str | None,
@@ -140,7 +147,7 @@ def _grade(
 
     if submissions.resolve() == out.resolve():
         raise GradingError("--out must not be the folder of submissions itself.")
-    chosen = assignment.find(lab)
+    chosen = assignment.find(lab).without(without)
     listed = read(roster) if roster else Roster()
     book = Gradebook(gradebook, column, chosen.name, chosen.title, listed, out_of) if gradebook else None
     private = [out, *filter(None, [gradebook, roster])]

@@ -60,8 +60,10 @@ def essence(statement: ast.stmt) -> str:
 def read(assignment: Assignment) -> Template:
     sources = [cell.source for cell in assignment.cells if "try" not in cell.tags]
     cells = [_parse(source) for source in sources]
-    slots = [_slot(exercise, cells) for exercise in assignment.exercises]
-    answers = {name for slot in slots for name in slot.names}
+    every = {exercise: _slot(exercise, cells) for exercise in assignment.all_exercises}
+    slots = [every[exercise] for exercise in assignment.exercises]
+    # An exercise that is left out is still no part of the opening.
+    answers = {name for slot in every.values() for name in slot.names}
     first = next(at for at, cell in enumerate(cells) if any(_bound(item) & answers for item in cell))
     magic_cells = [source for source in sources if re.match(r"\s*%%(?!cuda\b)", source)]
     return Template(sources[:first], slots, magic_cells)

@@ -148,6 +148,12 @@ def _without_attempt(record: Record) -> Verdict:
         message = (
             f"`{record.exercise.variable}` is as it was handed out, and no check was given `{namesake}`."
         )
+    elif not any(name in cell for cell in record.cells for name in (record.exercise.name, slot.exercise)):
+        message = (
+            f"The notebook never defines {names}, and has no check of it. Either those cells were deleted, "
+            "or this copy of the lab is older than the exercise. "
+            f"If it was not handed out, the instructor can grade with `--without {record.exercise.name}`."
+        )
     else:
         message = f"The notebook never defines {names}, nor checks another answer. Was it renamed or deleted?"
     return Verdict(Mark(False, message, needs_review=True), defining)
