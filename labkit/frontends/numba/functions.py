@@ -86,7 +86,7 @@ class VirtualFunction:
         return [nvvm.compile_ir(unit, **options) for unit in units]
 
     def _ptx(self, texts: list[str]) -> list[str]:
-        return [ptx.decode(errors="replace").strip("\0") for ptx in self._compile(texts)] + self._linked_ptx
+        return [ptx.decode(errors="replace").strip("\0") for ptx in self._compile(texts)]
 
     @cached_property
     def _linked(self) -> list[_Linked]:
@@ -99,7 +99,7 @@ class VirtualFunction:
     def refusal(self, board: Board) -> too_new.Refusal | None:
         """The newest of what the kernel asks for and the board lacks."""
         if board.compute_capability not in self._refusals:
-            found = [too_new.in_python(ptx, board) for ptx in self._plain_ptx if ptx not in self._linked_ptx]
+            found = [too_new.in_python(ptx, board) for ptx in self.own_ptx]
             found += [
                 too_new.in_one_source(ptx, board, self._target, code, name)
                 for ptx, code, name in self._linked
@@ -113,8 +113,13 @@ class VirtualFunction:
         return marks.marked_ir(self._library)
 
     @cached_property
-    def _plain_ptx(self) -> list[str]:
+    def own_ptx(self) -> list[str]:
+        """The plain build, without what it links."""
         return self._ptx(self._marked_ir)
+
+    @property
+    def _plain_ptx(self) -> list[str]:
+        return self.own_ptx + self._linked_ptx
 
     def build(self, function: Any = None) -> VirtualKernel:
         """`function` is the kernel's Python function, where it is known."""
@@ -130,12 +135,12 @@ class VirtualFunction:
     @cached_property
     def _checked(self) -> tuple[list[str], dict[int, IndexCheck]]:
         checked_ir, checks = marks.with_index_checks(self._marked_ir)
-        return self._ptx(checked_ir) if checks else [], checks
+        return self._ptx(checked_ir) + self._linked_ptx if checks else [], checks
 
     def _debug_build(self, source: list[Location]) -> DebugBuild:
         checked_ir, checks = marks.with_index_checks(self._marked_ir)
         debug_ir, added = debug_marks.with_instructions(checked_ir, partial(_locate, source))
-        ptx = tuple(self._ptx(debug_ir))
+        ptx = tuple(self._ptx(debug_ir) + self._linked_ptx)
         table = line_table(ptx, partial(_locate, source), checks.values())
         lengths = {line.file: line.line for line in sorted(added.lines)}
         lines = [sources.line_of(file, at + 1) for file, length in lengths.items() for at in range(length)]

@@ -14,6 +14,7 @@ from typing import Any
 import cuda.core
 from numba.cuda import args as hints
 from numba.cuda import codegen, dispatcher, types
+from numba.cuda.core import config as numba_config
 from numba.cuda.cudadrv import devicearray, driver
 
 from labkit.core.arrays import Array
@@ -42,6 +43,7 @@ class _Call:
 
 
 _call: contextvars.ContextVar[_Call] = contextvars.ContextVar("call")
+_is_compiling = contextvars.ContextVar("is_compiling", default=False)
 
 
 def install(patches: Patches) -> None:
@@ -50,6 +52,8 @@ def install(patches: Patches) -> None:
     patches.set(dispatcher, "LaunchConfig", SimpleNamespace)
     patches.set(dispatcher, "launch", _launch)
     patches.set(devicearray, "_to_strided_memory_view", _device_view)
+    patches.wrap(codegen.CUDACodeLibrary, "get_asm_str", _assembly)
+    patches.wrap(dispatcher._Kernel, "__init__", _compile_kernel)
     patches.wrap(dispatcher._Kernel, "launch", _launch_marked_kernel)
     patches.wrap(dispatcher.CUDADispatcher, "call", _call_kernel)
     patches.wrap(dispatcher.CUDADispatcher, "compile", _compile)
@@ -69,6 +73,23 @@ def _function_of(library: Any) -> VirtualFunction:
     target = session.virtual.target
     functions = vars(library).setdefault("labkit_functions", {})
     return functions.get(target) or functions.setdefault(target, VirtualFunction(library, target))
+
+
+def _compile_kernel(original: Any, *args: Any, **options: Any) -> None:
+    __tracebackhide__ = True
+    token = _is_compiling.set(True)
+    try:
+        original(*args, **options)
+    finally:
+        _is_compiling.reset(token)
+
+
+def _assembly(original: Any, library: Any, cc: Any = None) -> str:
+    """A new kernel's PTX is only searched for what to link. Our own build will do, which saves a compile."""
+    __tracebackhide__ = True
+    if _is_compiling.get() and library._entry_name and cc is None and not numba_config.DUMP_ASSEMBLY:
+        return "\n".join(_function_of(library).own_ptx)
+    return original(library, cc)
 
 
 def _report(kind: Kind, kernel: Any, message: str, fix: str) -> None:

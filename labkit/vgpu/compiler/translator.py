@@ -12,7 +12,7 @@ import functools
 import linecache
 import typing
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -68,6 +68,13 @@ def _mapped(change: Callable[[Any], Any], item: Any) -> Any:
     return tuple.__new__(type(item), [_mapped(change, part) for part in item])
 
 
+def _signature(item: Any) -> Hashable:
+    """What a translation depends on. A constant goes by its text, since 0, -0.0 and False are equal."""
+    if isinstance(item, Value):
+        return item.type, item.known
+    return (type(item), *map(_signature, item)) if isinstance(item, tuple) else repr(item)
+
+
 def _leaves(item: Any) -> Iterator[Any]:
     for part in item if isinstance(item, tuple) else ():
         yield from _leaves(part)
@@ -99,19 +106,17 @@ class Translator(Module):
         source, is_inlined = _source_of(function), MARKED[function]
 
         def passed(name: str, item: Any) -> Any:
-            if is_inlined and is_constant(item):
+            if is_inlined and not isinstance(item, Value) and is_constant(item):
                 return item
             if kind := _type_of(source.hints[name]):
                 return builder.convert(item, kind)
-            return item if is_inlined or not isinstance(item, Value) else replace(item, known=())
+            return item if is_inlined or not isinstance(item, Value) else Value(item.type, item.name)
 
         given = tuple(passed(name, item) for name, item in zip(source.parameters, arguments, strict=True))
-        shape = _mapped(lambda item: replace(item, name="") if isinstance(item, Value) else item, given)
-        # By its text, since 0, 0.0, -0.0 and False are all equal.
-        if (key := (function, repr(shape))) not in self._translated:
+        if (key := (function, _signature(given))) not in self._translated:
             name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}.{len(self._translated)}"
             self._translated[key] = name, None
-            self._translated[key] = name, _Function(self, function, name).translate(shape)
+            self._translated[key] = name, _Function(self, function, name).translate(given)
         name, results = self._translated[key]
         if results is None:
             raise TypeError(f"{function.__name__} calls itself.")

@@ -23,7 +23,11 @@ def operands(uop: MicroOp, names: tuple[str, ...]) -> list[int]:
 
 def as_set(registers: list[int]) -> int:
     """A bit for each. Constants are left out."""
-    return sum({1 << register // ROW_BYTES for register in registers if register > 0})
+    bits = 0
+    for register in registers:
+        if register > 0:
+            bits |= 1 << register // ROW_BYTES
+    return bits
 
 
 def successors(uop: MicroOp, pc: int) -> list[int]:
