@@ -23,7 +23,7 @@ _ROW: Any = cast(Any, namedtuple)("_ROW", REGION.names)
 LARGEST_ALLOCATION = 2 ** (DEVICE_RESERVATION_BITS - 1)
 #: This many freed allocations keep their addresses, so that a late access can be named.
 _QUARANTINE = 256
-_PAGE = 4096
+_PAGE, _CACHE_LINE = 4096, 64
 _NO_BYTES = np.zeros(0, np.uint8)
 
 
@@ -46,8 +46,8 @@ def is_device_address(address: int) -> bool:
 
 
 def _zeros(size: int, padding: int = 0) -> np.ndarray:
-    storage = np.zeros(size + 2 * padding + 16, np.uint8)
-    start = -storage.ctypes.data % (padding or 16) + padding
+    storage = np.zeros(size + 2 * padding + _CACHE_LINE, np.uint8)
+    start = -storage.ctypes.data % (padding or _CACHE_LINE) + padding
     return storage[start : start + size]
 
 

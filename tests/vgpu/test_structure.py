@@ -54,6 +54,18 @@ def test_the_engine_knows_the_checks_only_by_their_hooks():
     assert {name[1] for name in names if name[0] == "checks"} == {"hooks"}
 
 
+def test_every_check_of_an_access_has_a_say_in_a_permit():
+    tree = ast.parse(SOURCES[Path("checks/hooks.py")])
+    checks = {path.stem for path in SOURCES if path.parts[0] == "checks"}
+
+    def named_in(*events):
+        nodes = [node for item in tree.body if getattr(item, "name", "") in events for node in ast.walk(item)]
+        return checks & {getattr(node, "id", getattr(node, "attr", "")) for node in nodes}
+
+    called = named_in("on_request", "count_request", "on_access", "after_access")
+    assert {"races", "bounds"} <= called <= named_in("grant", "on_permitted")
+
+
 def test_a_change_to_any_compiled_code_or_record_rebuilds_the_engine():
     hashed = {path.relative_to(ROOT) for pattern in entry.SOURCES for path in ROOT.glob(pattern)}
     compiled = {path for path, text in SOURCES.items() if re.search("@(compiled|inlined|record)", text)}
@@ -81,7 +93,7 @@ def test_every_operation_is_lowered_to_and_executed():
         return {Op[name] for name in re.findall(r"\bOp\.([A-Z]\w*)", text)}
 
     assert named_in("lower") == set(Op)
-    assert named_in("engine", "host") == set(Op) - {Op.NOP, Op.BRANCH}
+    assert named_in("engine", "host") == set(Op) - {Op.NOP}
 
 
 def test_every_problem_has_an_explanation():

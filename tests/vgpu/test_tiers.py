@@ -1,10 +1,13 @@
 """No shortcut of the engine changes a result, a counter or a finding."""
 
+import contextlib
 import dataclasses
 import functools
+import math
 import random
 import runpy
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,23 +16,29 @@ from hypothesis import strategies as st
 from numba import cuda, float32
 
 import labkit
+from labkit.vgpu.checks import races
 from labkit.vgpu.engine import compiled_tier
+from labkit.vgpu.host import loader
 
 CARD = Path(__file__).with_name("card")
+EAGER = {"FIXED_COST": 1, "COST_EACH": 0, "_CHAIN_COST": 1, "_CHAIN_COST_EACH": 0}
+EAGER |= {"_CALL_COST": 0, "_MOST_AT_ONCE": 25, "_REVIEW_GROWTH": 1}
 
 
 @pytest.fixture
 def compile_all(monkeypatch):
-    """After a call, each launch ends by compiling up to 25 of its busiest shapes of run."""
+    """After a call, each launch ends by compiling up to 25 of its busiest shapes of run or chain."""
     written = []
-    write = compiled_tier.RunWriter.write
-    monkeypatch.setattr(
-        compiled_tier.RunWriter, "write", lambda *args: (written.append(args[1]), write(*args))
-    )
+    for method in ("write", "write_before"):
+        write = getattr(compiled_tier.RunWriter, method)
+        monkeypatch.setattr(
+            compiled_tier.RunWriter,
+            method,
+            lambda *args, write=write: (written.append(args[1]), write(*args)),
+        )
 
-    def start():
-        monkeypatch.setattr(compiled_tier, "_REVIEW_GROWTH", 1)
-        for name, value in ("FIXED_COST", 1), ("COST_EACH", 0), ("_CALL_COST", 0), ("_MOST_AT_ONCE", 25):
+    def start(chains=True):
+        for name, value in (EAGER | ({} if chains else {"_CHAIN_COST": math.inf})).items():
             monkeypatch.setattr(compiled_tier, name, value)
         return written
 
@@ -124,11 +133,116 @@ def test_the_trips_of_an_unrolled_loop_share_their_code_and_keep_their_constants
     total = threads.astype(np.uint32)
     for k in range(24):
         total = (total + np.uint32(k + 5)) * np.uint32(77) ^ values[(threads + total) & 63]
-    written = compile_all()
+    written = compile_all(chains=False)
     for _ in range(4):
         kernel((1,), (64,), (p := cp.asarray(values), np.uint32(77), np.int32(lanes)))
         np.testing.assert_array_equal(p.get()[64:], np.where(threads < lanes, total, threads))
     assert 0 < len(written) < 16
+
+
+# Chains. Each kernel is built twice, and only one build is ever compiled.
+
+
+@functools.cache
+def twins(source):
+    import cupy as cp
+
+    return cp.RawKernel(source, "k"), cp.RawKernel(source, "k")
+
+
+@contextlib.contextmanager
+def tier(is_compiled):
+    with mock.patch.multiple(compiled_tier, **EAGER if is_compiled else {"FIXED_COST": math.inf}):
+        yield
+
+
+def in_both_tiers(kernels, run, **settings):
+    """What `run` returns of each kernel, with its outcome and traffic, and whether there was a chain."""
+    outcomes, seen = [], []
+    for is_compiled, kernel in enumerate(kernels):
+        # The first launch is the one that compiles.
+        for _ in range(1 + is_compiled):
+            with tier(is_compiled), labkit.virtual(quiet=True) as gpu:
+                vars(gpu).update(settings, before_launch=lambda kernel, spec: seen.append(kernel.loaded))
+                result = run(kernel)
+        traffic = [(t.array.name, *t[1:4], len(t.loaded), len(t.stored)) for t in gpu.traces[-1].traffic]
+        outcomes.append((result, outcome(gpu.traces[-1]), sorted(traffic)))
+    program = seen[-1].counterpart.program if seen[-1].counterpart else seen[-1].program
+    return *outcomes, bool(compiled_tier.tier_of(program).runs["chain"].any())
+
+
+LOADS = r"""
+extern "C" __global__ void k(const TYPE* a, const TYPE* b, long* out, long start, long stride, long step,
+                             int filled, int late) {
+    __shared__ TYPE tile[192];
+    long t = threadIdx.x, sum = 0;
+    for (int i = t; i < filled; i += 64) tile[i] = 5 - i;
+    __syncthreads();
+    #pragma unroll 1
+    for (int trip = 0; trip < 3; trip++) {
+        #pragma unroll
+        for (long k = 0; k < 3; k++) {
+            long at = start + t * stride + k * step + trip;
+            sum = 3 * sum + a[at] + (k == 1 ? a : b)[at + 1] + tile[at] + b[k - t + 63];
+        }
+        if (trip == late) tile[start + 2 * t] = sum;
+    }
+    out[64 * blockIdx.x + t] = sum;
+}"""
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"), [("int", "i4"), ("unsigned", "u4"), ("long", "i8"), ("short", "i2")]
+)
+@settings(max_examples=60)
+@given(
+    places=st.tuples(
+        st.sampled_from([0, 0, 3, 64, -1]), st.sampled_from([1, 1, 0, 2, -1]), st.sampled_from([0, 1, 32, 70])
+    ),
+    filled=st.sampled_from([192, 192, 100]),
+    late=st.sampled_from([-1, -1, 1, 2]),
+    b_is=st.sampled_from(["written", "written", "unwritten", "a view", "the output"]),
+    models_caches=st.booleans(),
+)
+def test_a_chain_misses_nothing_of_its_loads(name, dtype, places, filled, late, b_is, models_caches):
+    # The same arrays serve both, since what a stray address does to the caches depends on its neighbours.
+    with labkit.virtual(quiet=True):
+        import cupy as cp
+
+        kernels = twins(LOADS.replace("TYPE", name))
+        a, out = cp.asarray(np.arange(-90, 110).astype(dtype)), cp.zeros(200, np.int64)
+        b = {"written": a + 1, "unwritten": cp.empty_like(a), "a view": a[:70], "the output": out.view(dtype)}
+
+    def run(kernel):
+        out.fill(0)
+        kernel((2,), (64,), (a, b[b_is], out, *map(np.int64, places), np.int32(filled), np.int32(late)))
+        return out.tolist()
+
+    interpreted, compiled, has_chain = in_both_tiers(kernels, run, models_caches=models_caches)
+    assert (compiled, has_chain) == (interpreted, True)
+
+
+def window_sums(a, out, shift):
+    column, row = cuda.grid(2)
+    total = float32(0)
+    for k in range(a.shape[0] - 2):
+        total += a[k + shift, column] * a[row, k] - a[0, 3] + a[k, 9]
+    out[row, column] = total
+
+
+WINDOW_SUMS = cuda.jit(window_sums), cuda.jit(window_sums)
+
+
+@settings(max_examples=30)
+@given(rows=st.integers(6, 20), columns=st.sampled_from([9, 15, 16, 20]), shift=st.integers(-2, 4))
+def test_a_chain_misses_no_bad_index(rows, columns, shift):
+    def run(kernel):
+        a = np.arange(rows * columns, dtype=np.float32).reshape(rows, columns)
+        kernel[1, (16, 4)](a, out := np.zeros((4, 16), np.float32), shift)
+        return out.tolist()
+
+    interpreted, compiled, has_chain = in_both_tiers(WINDOW_SUMS, run)
+    assert (compiled, has_chain) == (interpreted, True)
 
 
 # One run of a Numba kernel, or two.
@@ -266,3 +380,66 @@ def test_races_and_wavefronts_are_those_of_the_definition(steps):
         accesses_kernel()((1,), (64,), arguments)
     assert {finding.kind for finding in gpu.findings} == ({"race"} if races else set())
     assert gpu.traces[0].totals["shared_load_wavefronts"] == wavefronts
+
+
+# Stamps.
+
+SWEEPS = r"""
+extern "C" __global__ void k(const int* steps, int count, char* p, int* out) {
+    int t = threadIdx.x + 64 * blockIdx.x, sum = 0;
+    #pragma unroll 1
+    for (int n = 0; n < count; n++) {
+        int kind = steps[4 * n], at = (steps[4 * n + 1] + t * steps[4 * n + 2]) & 255;
+        if (kind == 0) __syncthreads();
+        if (kind == 1) __syncwarp();
+        if (t >= steps[4 * n + 3]) continue;
+        if (kind == 2) sum += ((int*)p)[at];
+        if (kind == 3) ((int*)p)[at] = 256 * n + t;
+        if (kind == 4) sum += ((long*)p)[at];
+        if (kind == 5) ((long*)p)[at] = 256 * n + t;
+        if (kind == 6) p[at] = n + t;
+        if (kind == 7) atomicAdd((int*)p + at, 1);
+    }
+    out[t] = sum;
+}"""
+SWEEP = st.tuples(
+    st.sampled_from([0, 1, 2, 2, 2, 3, 3, 3, 4, 5, 6, 7]),
+    st.sampled_from([0, 0, 0, 32, 64, 128, 1]),
+    st.sampled_from([1, 1, 1, 1, 0, 2]),
+    st.sampled_from([128, 128, 64, 32, 40]),
+)
+
+
+@settings(max_examples=200)
+@given(steps=st.lists(SWEEP, min_size=1, max_size=6))
+def test_stamps_find_the_races_that_cells_do(steps):
+    def run():
+        with labkit.virtual(quiet=True) as gpu:
+            import cupy as cp
+
+            p, out = cp.zeros(2048, cp.uint8), cp.zeros(128, cp.int32)
+            twins(SWEEPS)[0]((2,), (64,), (cp.asarray(np.int32(steps)), np.int32(len(steps)), p, out))
+            return p.tolist(), out.tolist(), outcome(gpu.traces[-1])
+
+    def without_stamps(state, *rest, set_up=races.set_up):
+        set_up(state, *rest)
+        state.uses_stamps = False
+
+    with mock.patch.object(races, "set_up", without_stamps):
+        expected = run()
+    assert run() == expected
+
+
+@cuda.jit
+def doubled(a, is_shifted):
+    i = cuda.grid(1)
+    a[i + is_shifted] = 2 * a[i]
+
+
+@pytest.mark.parametrize(("is_shifted", "kinds"), [(0, []), (1, ["unsupported"])])
+def test_an_array_that_whole_warps_go_through_in_order_needs_no_cells(monkeypatch, is_shifted, kinds):
+    monkeypatch.setattr(loader, "_working_memory", lambda: 2**20)
+    monkeypatch.setattr(loader, "_templates", {})
+    with labkit.virtual(quiet=True) as gpu:
+        doubled[1024, 256](np.ones(2**18 + 1, np.float32), is_shifted)
+    assert [finding.kind for finding in gpu.findings] == kinds

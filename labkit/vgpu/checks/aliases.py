@@ -46,10 +46,15 @@ def set_up(state: State, launch: Launch, program: Program, buffers: Buffers) -> 
 
 
 @inlined
+def is_on(state: State) -> bool:
+    return state.names != 0
+
+
+@inlined
 def on_access(
     state: State, launch: Launch, block: Block, warp: Warp, uop: MicroOp, region: Region, lanes: int
 ) -> None:
-    if state.names and region.space == Space.SHARED and region.number == state.region:
+    if is_on(state) and region.space == Space.SHARED and region.number == state.region:
         _check(state, launch, block, warp, uop, region, lanes)
 
 

@@ -147,6 +147,11 @@ def on_step(
 
 
 @inlined
+def is_on(state: State) -> bool:
+    return state.slots != 0
+
+
+@inlined
 def on_access(
     state: State,
     clock: Clock,
@@ -157,7 +162,7 @@ def on_access(
     region: Region,
     lanes: int,
 ) -> None:
-    if state.slots and region.space == Space.SHARED:
+    if is_on(state) and region.space == Space.SHARED:
         _check(_slot_at(state.slots, block.slot), clock, launch, block, warp, uop, region, lanes)
 
 

@@ -54,6 +54,18 @@ def contains(region: Region, pattern: Pattern, first: int) -> bool:
 
 
 @inlined
+def legal_starts(region: Region, pattern: Pattern, size: int) -> tuple[int, int, int]:
+    """The first addresses for which it `contains` them in its first `size` bytes.
+
+    They are the least, the greatest, and the bits that have to be 0.
+    """
+    lowest = region.address - pattern.lowest
+    is_possible = not region.freed and pattern.bits & (pattern.size - 1) == 0
+    highest = region.address + size - pattern.size - pattern.highest if is_possible else lowest - 1
+    return lowest, highest, pattern.size - 1
+
+
+@inlined
 def _within_frames(launch: Launch, warp: Warp, uop: MicroOp) -> int:
     addresses, frames = words(launch.addresses), words(fixed_row(warp, Fixed.STACK_POINTER))
     lanes = 0

@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.core.trace import WARP_SIZE
 from labkit.vgpu.isa.addresses import Space
-from labkit.vgpu.isa.micro_op import ROW_BYTES, MicroOp
+from labkit.vgpu.isa.micro_op import ALL_LANES, ROW_BYTES, MicroOp
 from labkit.vgpu.isa.operations import Op
 from labkit.vgpu.isa.record import Record, dtype_of, record
 from labkit.vgpu.state.buffers import Buffers
@@ -22,7 +22,7 @@ from labkit.vgpu.state.native import (
     table_of,
     words,
 )
-from labkit.vgpu.state.patterns import PERIOD, pattern_at
+from labkit.vgpu.state.patterns import PERIOD, Pattern, pattern_at
 from labkit.vgpu.state.records import Launch, Region
 
 _SECTOR_SHIFT = 5
@@ -129,7 +129,7 @@ def on_request(
     state: State, launch: Launch, uop: MicroOp, pc: int, region: Region, lanes: int, is_new: bool
 ) -> int:
     """Returns its cost, as `Request.cost` defines it."""
-    if uop.counted_size == 0 and region.space == Space.SHARED:
+    if _is_merged(uop, region):
         return 0
     addresses, cost = words(launch.addresses), 1
     if launch.pattern:
@@ -137,6 +137,40 @@ def on_request(
         cost = known[phase] = known[phase] or _cost(state, addresses, uop, region, lanes)
     elif lanes & (lanes - 1):
         cost = _cost(state, addresses, uop, region, lanes)
+    _add_request(state, uop, pc, region, lanes, is_new, cost)
+    if region.space == Space.GLOBAL:
+        lowest, highest = _span(launch, lanes)
+        _add_traffic(_traffic_at(state.traffic, region.number), uop, lowest, highest, cost)
+    if uop.op == Op.ATOMIC:
+        conflicts = count_ones(lanes) - distinct(state, addresses, lanes, lowest_bit(uop.size))
+        _tally(state, pc, Tally.ATOMIC_CONFLICTS, conflicts)
+    return cost
+
+
+@inlined
+def on_permitted(state: State, uop: MicroOp, pc: int, region: Region, pattern: Pattern, first: int) -> bool:
+    """`on_request`, for a whole warp's load. False, with nothing counted, if its cost is not yet known."""
+    if _is_merged(uop, region):
+        return True
+    cost = bytes_at(pattern.costs)[first % PERIOD]
+    if cost:
+        _add_request(state, uop, pc, region, ALL_LANES, True, cost)
+        if region.space == Space.GLOBAL:
+            traffic = _traffic_at(state.traffic, region.number)
+            _add_traffic(traffic, uop, first + pattern.lowest, first + pattern.highest, cost)
+    return cost != 0
+
+
+@inlined
+def _is_merged(uop: MicroOp, region: Region) -> bool:
+    """Whether a neighbour's request stands for it too."""
+    return uop.counted_size == 0 and region.space == Space.SHARED
+
+
+@inlined
+def _add_request(
+    state: State, uop: MicroOp, pc: int, region: Region, lanes: int, is_new: bool, cost: int
+) -> None:
     if region.space == Space.SHARED:
         _tally(state, pc, Tally.SHARED_REQUESTS, int(is_new))
         _tally(state, pc, Tally.SHARED_WAVEFRONTS, cost)
@@ -149,12 +183,6 @@ def on_request(
         _tally(state, pc, Tally.GLOBAL_REQUESTS, int(is_new))
         _tally(state, pc, Tally.GLOBAL_SECTORS, cost)
         _tally(state, pc, Tally.GLOBAL_BYTES, count_ones(lanes) * uop.counted_size)
-        if region.space == Space.GLOBAL:
-            _add_traffic(_traffic_at(state.traffic, region.number), launch, uop, lanes, cost)
-    if uop.op == Op.ATOMIC:
-        conflicts = count_ones(lanes) - distinct(state, addresses, lanes, lowest_bit(uop.size))
-        _tally(state, pc, Tally.ATOMIC_CONFLICTS, conflicts)
-    return cost
 
 
 @compiled
@@ -168,7 +196,8 @@ def _cost(state: State, addresses: Pointer, uop: MicroOp, region: Region, lanes:
 
 
 @inlined
-def _add_traffic(traffic: RegionTraffic, launch: Launch, uop: MicroOp, lanes: int, sectors: int) -> None:
+def _span(launch: Launch, lanes: int) -> tuple[int, int]:
+    """The lowest of the lanes' addresses, and the highest."""
     addresses = words(launch.addresses)
     first = lowest = highest = addresses[lowest_bit(lanes)]
     if launch.pattern:
@@ -179,6 +208,11 @@ def _add_traffic(traffic: RegionTraffic, launch: Launch, uop: MicroOp, lanes: in
             address = addresses[lane]
             lowest = min(lowest, address if (lanes >> lane) & 1 else first)
             highest = max(highest, address if (lanes >> lane) & 1 else first)
+    return lowest, highest
+
+
+@inlined
+def _add_traffic(traffic: RegionTraffic, uop: MicroOp, lowest: int, highest: int, sectors: int) -> None:
     end = highest + uop.size * uop.count
     if uop.op == Op.LOAD:
         traffic.loaded_sectors += sectors

@@ -191,8 +191,14 @@ def on_fence(clock: Clock, block: Block, warp: Warp, lanes: int, is_block_scoped
 
 
 @inlined
+def orders(clock: Clock, uop: MicroOp) -> bool:
+    """Whether the access may publish or acquire."""
+    return clock.published != 0 and (uop.op == Op.ATOMIC or uop.role == Role.SIGNAL)
+
+
+@inlined
 def after_access(clock: Clock, launch: Launch, block: Block, warp: Warp, uop: MicroOp, lanes: int) -> None:
-    if clock.published and (uop.op == Op.ATOMIC or uop.role == Role.SIGNAL):
+    if orders(clock, uop):
         _release_and_acquire(clock, launch, block, warp, uop, lanes)
 
 

@@ -51,8 +51,17 @@ class States(Record):
     clock: happens_before.Clock
     async_copies: async_copies.State
     textures: textures.State
-    #: Whether any of the checks that most launches lack is on. If not, one test passes them all over.
-    has_rare: int
+
+
+@record
+class Permit(Record):
+    """Lets one warp load in one pattern from one region, until it does anything else with memory."""
+
+    #: The least address that its first lane may have, and the greatest. These bits of it have to be 0.
+    lowest: int
+    highest: int
+    alignment: int
+    races: races.Permit
 
 
 _states_at = table_of(States)
@@ -96,13 +105,15 @@ class Checks:
             aliases.set_up(states.aliases, launch, program, buffers)
         if debug:
             assigned.set_up(states.assigned, launch, buffers)
-        states.has_rare = any(
-            (states.undefined.sources, states.async_copies.slots, states.textures.marks, states.aliases.names)
-        )
 
     def forget(self, region: int, offset: int, size: int) -> None:
         """These bytes of global memory have been freed, and their next use has no part in the last."""
         races.forget(self.states.races, region, offset, size)
+
+
+def may_begin_to_watch(program: Program) -> bool:
+    """Whether `has_begun_to_watch` can follow a load of this program."""
+    return undefined.is_in_memory(program)
 
 
 # Blocks.
@@ -234,11 +245,16 @@ def count_request(
     launch: Launch, warp: Warp, uop: MicroOp, pc: int, region: Region, lanes: int, is_new: bool
 ) -> None:
     states = _states_at(launch.checks, 0)
-    if states.counters.enabled and uop.role != Role.FRAME and not uop.is_uncounted:
+    if _is_counted(states.counters, uop):
         cost = counters.on_request(states.counters, launch, uop, pc, region, lanes, is_new)
         recording.on_request(states.recording, launch, warp, pc, region, lanes, cost)
         if states.caches.enabled:
             caches.on_request(states.caches, states.counters, launch, warp, uop, pc, region, lanes)
+
+
+@inlined
+def _is_counted(state: counters.State, uop: MicroOp) -> bool:
+    return state.enabled != 0 and uop.role != Role.FRAME and not uop.is_uncounted
 
 
 @inlined
@@ -248,12 +264,56 @@ def on_access(
     """Lanes have accessed one region. `changed` holds those that stored a new value."""
     states = _states_at(launch.checks, 0)
     unwritten.on_access(states.unwritten, launch, warp, uop, region, lanes)
-    if states.has_rare | states.undefined.is_tracking:
-        async_copies.on_access(states.async_copies, states.clock, launch, block, warp, uop, region, lanes)
-        textures.on_access(states.textures, launch, warp, uop, region, lanes, changed)
-        undefined.on_access(states.undefined, launch, block, warp, uop, region, lanes)
-        aliases.on_access(states.aliases, launch, block, warp, uop, region, lanes)
+    async_copies.on_access(states.async_copies, states.clock, launch, block, warp, uop, region, lanes)
+    textures.on_access(states.textures, launch, warp, uop, region, lanes, changed)
+    undefined.on_access(states.undefined, launch, block, warp, uop, region, lanes)
+    aliases.on_access(states.aliases, launch, block, warp, uop, region, lanes)
     races.on_access(states.races, states.clock, launch, block, warp, uop, region, lanes, changed)
+
+
+@inlined
+def grant(
+    launch: Launch, block: Block, warp: Warp, uop: MicroOp, region: Region, pattern: Pattern, permit: Permit
+) -> bool:
+    """For a whole warp's plain loads of global or shared memory. False if a check has to see each in full.
+
+    Every check of an access has its say here or in `on_permitted`, as tests/vgpu/test_structure.py holds.
+    """
+    states = _states_at(launch.checks, 0)
+    if (
+        extents.holds(states.extents, uop)
+        or recording.wants_requests(states.recording)
+        or states.caches.enabled
+        or happens_before.orders(states.clock, uop)
+        or unwritten.is_on(states.unwritten, region)
+        or async_copies.is_on(states.async_copies)
+        or textures.is_on(states.textures)
+        or undefined.is_on(states.undefined)
+        or aliases.is_on(states.aliases)
+    ):
+        return False
+    size = races.grant(states.races, states.clock, launch, block, warp, uop, region, permit.races)
+    permit.lowest, permit.highest, permit.alignment = bounds.legal_starts(region, pattern, size)
+    return True
+
+
+@inlined
+def covers(permit: Permit, first: int) -> bool:
+    return permit.lowest <= first <= permit.highest and first & permit.alignment == 0
+
+
+@inlined
+def on_permitted(
+    launch: Launch, uop: MicroOp, pc: int, region: Region, pattern: Pattern, permit: Permit, first: int
+) -> bool:
+    """Stands for all the events of a load that the permit covers. False, with nothing done, if it cannot."""
+    state = _states_at(launch.checks, 0).counters
+    if not races.has_room(permit.races, region):
+        return False
+    if _is_counted(state, uop) and not counters.on_permitted(state, uop, pc, region, pattern, first):
+        return False
+    races.on_permitted(permit.races, uop, region, pattern, first)
+    return True
 
 
 @inlined

@@ -7,7 +7,7 @@ from enum import IntEnum, auto
 import numpy as np
 
 from labkit.core.trace import WARP_SIZE
-from labkit.vgpu.checks import read_log
+from labkit.vgpu.checks import read_log, stamps
 from labkit.vgpu.checks.faults import Problem, report
 from labkit.vgpu.checks.happens_before import (
     Clock,
@@ -42,6 +42,7 @@ from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.memory import Allocation
 from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.native import (
+    address_of,
     compiled,
     copy_lanes,
     inlined,
@@ -50,7 +51,7 @@ from labkit.vgpu.state.native import (
     table_of,
     words,
 )
-from labkit.vgpu.state.patterns import is_contiguous
+from labkit.vgpu.state.patterns import Pattern, is_contiguous
 from labkit.vgpu.state.records import Block, Launch, Region, Warp
 
 
@@ -73,6 +74,19 @@ class State(Record):
     logs: int
     #: For each site, whether its atomics are only for the block. 0 if none are.
     narrow_sites: int
+    #: Not where `forget` may be called, which clears only cells.
+    uses_stamps: int
+
+
+@record
+class Permit(Record):
+    """For reads that can race with nothing yet."""
+
+    #: The Log that they go to, or 0 if they need not be remembered.
+    log: int
+    #: As in a `Read`, but with no site.
+    epoch: int
+    synchronised: int
 
 
 _shadow_at, _log_at = table_of(Shadow), table_of(read_log.Log)
@@ -87,6 +101,7 @@ def set_up(
 ) -> None:
     """`pointee` gives the allocation that a parameter or a variable's address points to."""
     state.enabled, state.planes = True, PLANES_WITH_ATOMICS if program.has_atomics else PLANES
+    state.uses_stamps = not program.uses_heap
     state.global_shadows, shadows = buffers.words(launch.memory.region_count, ctypes.sizeof(Shadow) // 8)
     watched = shadows[:, 0]
     # A read can race only in memory that the kernel writes. A store of unknown origin may go anywhere.
@@ -127,13 +142,12 @@ def on_access(
         return
     if region.space == Space.GLOBAL:
         shadow = _shadow_at(state.global_shadows, region.number)
-        if region.changed or shadow.watched:
+        if _may_be_written(shadow, region) and not _stamp(
+            state, shadow, clock, launch, block, warp, uop, region, lanes
+        ):
             _check(state, shadow, clock, launch, block, warp, uop, region, lanes, changed)
     elif region.space == Space.SHARED:
-        index, times = (
-            block.slot * launch.memory.shared_count + region.number,
-            block_times_at(clock.blocks, block.slot),
-        )
+        index, times = _shared_index(launch, block, region), block_times_at(clock.blocks, block.slot)
         shadow, log = _shadow_at(state.shared_shadows, index), _log_at(state.logs, index)
         if uop.op == Op.LOAD and uop.role != Role.SIGNAL and _is_ready(shadow, clock, uop):
             epoch, in_warp = _first_epoch(clock, warp, uop), _warp_synchronised(clock, block, warp)
@@ -145,10 +159,65 @@ def on_access(
 
 
 @inlined
+def grant(
+    state: State,
+    clock: Clock,
+    launch: Launch,
+    block: Block,
+    warp: Warp,
+    uop: MicroOp,
+    region: Region,
+    permit: Permit,
+) -> int:
+    """How many of the region's first bytes this warp may read with only `on_permitted`."""
+    permit.log = 0
+    if not state.enabled:
+        return region.size
+    if region.space == Space.GLOBAL:
+        return 0 if _may_be_written(_shadow_at(state.global_shadows, region.number), region) else region.size
+    index, times = _shared_index(launch, block, region), block_times_at(clock.blocks, block.slot)
+    shadow, log = _shadow_at(state.shared_shadows, index), _log_at(state.logs, index)
+    if not (_is_ready(shadow, clock, uop) and read_log.is_open(shadow, times)):
+        return 0
+    read_log.drop_stale(log, times)
+    permit.log, permit.epoch = address_of(log), _first_epoch(clock, warp, uop) - uop.site
+    permit.synchronised = _warp_synchronised(clock, block, warp)
+    return read_log.written_until(log, times)
+
+
+@inlined
+def has_room(permit: Permit, region: Region) -> bool:
+    log = _log_at(permit.log, 0)
+    return region.space == Space.GLOBAL or permit.log == 0 or log.count < log.capacity
+
+
+@inlined
+def on_permitted(permit: Permit, uop: MicroOp, region: Region, pattern: Pattern, first: int) -> None:
+    if region.space == Space.SHARED and permit.log:
+        log, offset = _log_at(permit.log, 0), first - region.address
+        read_log.append(log, address_of(pattern), offset, permit.epoch + uop.site, permit.synchronised)
+
+
+@inlined
+def _may_be_written(shadow: Shadow, region: Region) -> bool:
+    return region.changed | shadow.watched != 0
+
+
+@inlined
+def _shared_index(launch: Launch, block: Block, region: Region) -> int:
+    return block.slot * launch.memory.shared_count + region.number
+
+
+@inlined
 def _is_ready(shadow: Shadow, clock: Clock, uop: MicroOp) -> bool:
     """Whether there are cells as narrow as the access, and an epoch can still hold the time."""
     has_cells = shadow.cells > 0 and 1 << shadow.granule_shift <= uop.size * uop.count
-    return has_cells and clock.now >> (63 - clock.time_shift) == 0
+    return has_cells and _fits_in_epoch(clock)
+
+
+@inlined
+def _fits_in_epoch(clock: Clock) -> bool:
+    return clock.now >> (63 - clock.time_shift) == 0
 
 
 @inlined
@@ -160,6 +229,34 @@ def _first_epoch(clock: Clock, warp: Warp, uop: MicroOp) -> int:
 def _warp_synchronised(clock: Clock, block: Block, warp: Warp) -> int:
     own = warp_times_at(clock.warps, warp.slot).synchronised
     return max(own, block_times_at(clock.blocks, block.slot).synchronised)
+
+
+@inlined
+def _frontier(clock: Clock, launch: Launch, block: Block, warp: Warp, region: Region) -> Frontier:
+    times = block_times_at(clock.blocks, block.slot)
+    elsewhere = times.started if region.space == Space.SHARED else clock.grid_synchronised
+    return frontier_at(clock, launch, _warp_synchronised(clock, block, warp), times.synchronised, elsewhere)
+
+
+@inlined
+def _stamp(
+    state: State,
+    shadow: Shadow,
+    clock: Clock,
+    launch: Launch,
+    block: Block,
+    warp: Warp,
+    uop: MicroOp,
+    region: Region,
+    lanes: int,
+) -> bool:
+    """Whether a stamp can stand for `_check`."""
+    if not state.uses_stamps or uop.op == Op.ATOMIC or uop.role == Role.SIGNAL or not _fits_in_epoch(clock):
+        return False
+    epoch, frontier = _first_epoch(clock, warp, uop), _frontier(clock, launch, block, warp, region)
+    return stamps.take(
+        shadow, launch, region, uop.size * uop.count, lanes, uop.op == Op.LOAD, epoch, frontier
+    )
 
 
 @compiled
@@ -178,16 +275,16 @@ def _check(
     """Check and remember an access. `changed` holds the lanes that stored a new value."""
     size, is_shared = uop.size * uop.count, region.space == Space.SHARED
     if (shadow.cells == 0 or 1 << shadow.granule_shift > size) and shadow.cells != TOO_LARGE:
-        make_cells(launch, region, shadow, state.planes, lowest_bit(size))
+        granule_size = min(size, stamps.stamped_size(shadow)) if shadow.stamps else size
+        make_cells(launch, region, shadow, state.planes, lowest_bit(granule_size))
     if not _is_ready(shadow, clock, uop):
         report(launch, Problem.RACES_UNCHECKED, 0, 0, region, warp.thread, 0)
         return
 
     site_bits, times = clock.site_bits, block_times_at(clock.blocks, block.slot)
-    elsewhere = times.started if is_shared else clock.grid_synchronised
-    frontier = frontier_at(
-        clock, launch, _warp_synchronised(clock, block, warp), times.synchronised, elsewhere
-    )
+    frontier = _frontier(clock, launch, block, warp, region)
+    if shadow.stamps:
+        stamps.expand(shadow, launch, region, size, lanes, site_bits)
     first_epoch, is_load = _first_epoch(clock, warp, uop), uop.op == Op.LOAD
     # Shared memory needs no other record of what has been written.
     oldest_write = times.started << clock.time_shift if is_shared and uses_old_value(uop) else 0

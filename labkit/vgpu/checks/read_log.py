@@ -56,21 +56,42 @@ def defer(
     synchronised: int,
 ) -> bool:
     """Log the read that is being served. False if it has to be checked now."""
-    if launch.pattern == 0 or shadow.written_at >= times.synchronised:
+    if launch.pattern == 0 or not is_open(shadow, times):
         return False
     pattern = pattern_at(launch.pattern, 0)
     offset = words(launch.addresses)[lowest_bit(pattern.lanes)] - region.address
-    is_written = log.started == times.started and offset + pattern.highest < log.written_until
+    is_written = offset + pattern.highest < written_until(log, times)
     if not (is_written or _is_written(log, shadow, clock, times, region, pattern, offset)):
         return False
-    if log.synchronised != times.synchronised:
-        log.count, log.synchronised = 0, times.synchronised
+    drop_stale(log, times)
     if log.count == log.capacity and not _grow(log, launch):
         return False
-    read = _read_at(log.reads, log.count)
-    read.pattern, read.offset, read.epoch, read.synchronised = launch.pattern, offset, epoch, synchronised
-    log.count += 1
+    append(log, launch.pattern, offset, epoch, synchronised)
     return True
+
+
+@inlined
+def is_open(shadow: Shadow, times: BlockTimes) -> bool:
+    """Whether every write so far comes before the last barrier."""
+    return shadow.written_at < times.synchronised
+
+
+@inlined
+def written_until(log: Log, times: BlockTimes) -> int:
+    return log.written_until if log.started == times.started else 0
+
+
+@inlined
+def drop_stale(log: Log, times: BlockTimes) -> None:
+    if log.synchronised != times.synchronised:
+        log.count, log.synchronised = 0, times.synchronised
+
+
+@inlined
+def append(log: Log, pattern: int, offset: int, epoch: int, synchronised: int) -> None:
+    read = _read_at(log.reads, log.count)
+    read.pattern, read.offset, read.epoch, read.synchronised = pattern, offset, epoch, synchronised
+    log.count += 1
 
 
 @compiled
@@ -79,7 +100,7 @@ def _is_written(
 ) -> bool:
     """Whether this block has written what each lane reads first."""
     oldest, shift = times.started << clock.time_shift, shadow.granule_shift
-    granule = log.written_until >> shift if log.started == times.started else 0
+    granule = written_until(log, times) >> shift
     while granule < region.size >> shift and newest_write(shadow, granule) >= oldest:
         granule += 1
     log.started, log.written_until = times.started, granule << shift

@@ -89,10 +89,15 @@ def on_issue(state: State, block: Block, warp: Warp, pc: int, lanes: int) -> Non
 
 
 @inlined
+def wants_requests(state: State) -> bool:
+    return state.request_count < state.capacity
+
+
+@inlined
 def on_request(
     state: State, launch: Launch, warp: Warp, pc: int, region: Region, lanes: int, cost: int
 ) -> None:
-    if state.request_count < state.capacity:
+    if wants_requests(state):
         request = _request_at(state.requests, state.request_count)
         request.pc, request.thread, request.lanes = pc, warp.thread, lanes
         request.space, request.region, request.cost = region.space, region.number, cost

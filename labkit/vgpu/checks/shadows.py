@@ -34,6 +34,9 @@ class Shadow(Record):
     has_atomics: int
     #: The time of the last write or atomic.
     written_at: int
+    #: A table with a Stamp for each 2**stamp_shift bytes, or 0: see stamps.py.
+    stamps: int
+    stamp_shift: int
 
 
 class Frontier(NamedTuple):

@@ -64,10 +64,15 @@ def on_stray_texel(launch: Launch, uop: MicroOp, thread: int, handle: int, x: in
 
 
 @inlined
+def is_on(state: State) -> bool:
+    return state.marks != 0
+
+
+@inlined
 def on_access(
     state: State, launch: Launch, warp: Warp, uop: MicroOp, region: Region, lanes: int, changed: int
 ) -> None:
-    if state.marks and region.changed:
+    if is_on(state) and region.changed:
         _check(state, launch, warp, uop, region, lanes, changed)
 
 

@@ -81,9 +81,14 @@ class State(Record):
 _taint_at = table_of(Taint)
 
 
+def is_in_memory(program: Program) -> bool:
+    """Whether memory can hold an undefined value."""
+    return program.has_declarations
+
+
 def set_up(state: State, launch: Launch, program: Program, buffers: Buffers) -> None:
     state.warps = buffers.table(Taint, launch.schedule.resident_limit * launch.warps_per_block)
-    if program.has_declarations:
+    if is_in_memory(program):
         state.sources = buffers.address(np.zeros(1 + _MOST_SOURCES, np.int64))
         shared = launch.schedule.resident_limit * launch.memory.shared_count
         state.shared = buffers.address(np.zeros(shared, np.int64))
@@ -264,10 +269,15 @@ def on_declare(state: State, launch: Launch, warp: Warp, uop: MicroOp, lanes: in
 
 
 @inlined
+def is_on(state: State) -> bool:
+    return state.is_tracking | state.sources != 0
+
+
+@inlined
 def on_access(
     state: State, launch: Launch, block: Block, warp: Warp, uop: MicroOp, region: Region, lanes: int
 ) -> None:
-    if state.is_tracking | state.sources:
+    if is_on(state):
         _move(state, launch, block, warp, uop, region, lanes)
 
 

@@ -48,8 +48,13 @@ def uses_old_value(uop: MicroOp) -> bool:
 
 
 @inlined
+def is_on(state: State, region: Region) -> bool:
+    return region.written != 0 and state.enabled != 0
+
+
+@inlined
 def on_access(state: State, launch: Launch, warp: Warp, uop: MicroOp, region: Region, lanes: int) -> None:
-    if region.written and state.enabled:
+    if is_on(state, region):
         _check(launch, warp, uop, region, lanes)
 
 

@@ -31,7 +31,18 @@ from labkit.vgpu.state.native import (
     side_by_side,
     words,
 )
-from labkit.vgpu.state.records import Block, Launch, Region, Status, Warp, allocate, element, region_at, row
+from labkit.vgpu.state.records import (
+    REGION_BYTES,
+    Block,
+    Launch,
+    Region,
+    Status,
+    Warp,
+    allocate,
+    element,
+    region_at,
+    row,
+)
 
 #: The accesses for which `_repeat` is compiled, numbered from 1. The last two items are for `assuming`.
 _FORMS = tuple(
@@ -52,6 +63,16 @@ _FORMS = tuple(
 @inlined
 def may_repeat(launch: Launch, pc: int) -> bool:
     return patterns.recent_at(launch.recent_patterns, pc).form != 0
+
+
+@inlined
+def last_region(launch: Launch, block: Block, recent: patterns.Recent) -> int:
+    """The address of the Region in which a micro-op that may repeat was last."""
+    table = launch.memory.regions
+    for number, _op, _size, space, _fixed, _placed in _FORMS:
+        if space == Space.SHARED and recent.form == number:
+            table = block.shared_arrays
+    return table + recent.region * REGION_BYTES
 
 
 @inlined
@@ -82,15 +103,20 @@ def _repeat(
     for lane in side_by_side(WARP_SIZE):
         words(launch.addresses)[lane] = first + words(pattern.offsets)[lane]
     if region.space == Space.GLOBAL:
-        # The CPU cannot tell one micro-op's stride from another's.
-        following = region.data + 2 * first - recent.address - region.address
-        prefetch(following + pattern.lowest)
-        prefetch(following + pattern.highest)
-        recent.address = first
+        prefetch_next(recent, region, pattern, first)
     launch.pattern = recent.last
     hooks.count_request(launch, warp, uop, pc, region, lanes, True)
     _perform(launch, block, warp, uop, region, lanes)
     return True
+
+
+@inlined
+def prefetch_next(recent: patterns.Recent, region: Region, pattern: patterns.Pattern, first: int) -> None:
+    """The CPU cannot tell one micro-op's stride from another's."""
+    following = region.data + 2 * first - recent.address - region.address
+    prefetch(following + pattern.lowest)
+    prefetch(following + pattern.highest)
+    recent.address = first
 
 
 @inlined

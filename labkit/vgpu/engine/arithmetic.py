@@ -32,9 +32,12 @@ class Run(Record):
     rows: int
     #: How often it has been interpreted for want of one.
     count: int
+    #: The Chain that starts here or 0, and how often a whole warp has come here and found none.
+    chain: int
+    visits: int
 
 
-_run_at = table_of(Run)
+run_at = table_of(Run)
 
 
 @inlined
@@ -48,7 +51,7 @@ def result_of(uop: MicroOp, a: int, b: int, c: int, e: int) -> int:
 @inlined
 def execute(launch: Launch, warp: Warp, start: int, end: int, lanes: int) -> None:
     if lanes & (lanes - 1) and end == micro_op_at(launch.code, start).run_end:
-        run = _run_at(launch.runs, start)
+        run = run_at(launch.runs, start)
         if run.function and call_address(run.function, warp.registers, launch.constants_end, lanes, run.rows):
             return
         run.count += 1

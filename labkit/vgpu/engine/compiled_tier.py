@@ -1,36 +1,49 @@
-"""Machine code for the runs that a kernel spends its time in.
+"""Machine code for the runs and chains that a kernel spends its time in.
 
 Memory, branches and every finding stay with the interpreter, so the tier changes nothing but the speed.
 """
 
 from __future__ import annotations
 
+import ctypes
 import weakref
 from collections import defaultdict
 from functools import cached_property
 
 import numpy as np
 
+from labkit.vgpu.checks import hooks
 from labkit.vgpu.compiler import machine
 from labkit.vgpu.compiler.translator import Translator
 from labkit.vgpu.engine.arithmetic import Run
-from labkit.vgpu.engine.run_code import RunWriter
-from labkit.vgpu.engine.run_shapes import Shape, shape_of
-from labkit.vgpu.isa.micro_op import MicroOp, Rounding
+from labkit.vgpu.engine.chain_shapes import LONGEST, chain_at, simplified
+from labkit.vgpu.engine.chains import IN_COMMON, Chain, Load, Series
+from labkit.vgpu.engine.run_code import RunWriter, scratch_rows
+from labkit.vgpu.engine.run_shapes import Shape, Source, shape_of
+from labkit.vgpu.isa.micro_op import ROW_BYTES, MicroOp, Rounding
+from labkit.vgpu.isa.operations import Op
 from labkit.vgpu.isa.program import Program
 from labkit.vgpu.isa.record import dtype_of
-from labkit.vgpu.isa.registers import live_before, micro_ops, varying_before
+from labkit.vgpu.isa.registers import live_before, micro_ops, operands, varying_before
+from labkit.vgpu.state.buffers import Buffers
 
 #: Compiling a run takes as long as interpreting this many micro-ops, and that many more for each of its own.
 FIXED_COST, COST_EACH = 1_000_000, 120_000
 #: Calling a compiled run takes as long as interpreting this many.
 _CALL_COST = 1
+#: The same for a chain, whose steps are many and mostly the same for every lane.
+_CHAIN_COST, _CHAIN_COST_EACH = 2_000_000, 70_000
+#: For each of its loads, a chain saves this many more than compiled runs would.
+_LOAD_GAIN = 5
 #: The most to compile at once, as such a cost, so that Ctrl-C is soon heard.
-_MOST_AT_ONCE = 20_000_000
+_MOST_AT_ONCE = 30_000_000
 #: A run is looked at if it would repay the cost together with this many others of its shape.
 _MOST_SHARING = 16
 #: The runs are reviewed each time that the work has grown by this factor.
-_REVIEW_GROWTH = 1.1
+_REVIEW_GROWTH = 1.2
+
+#: A shape, with its table of rows.
+_Placed = tuple[Shape, list[int]]
 
 
 class Tier:
@@ -45,10 +58,12 @@ class Tier:
         self._attempts = np.zeros(len(program.code), np.int8)
         self._work = self._reviewed = 0
         self._next_review = 0.0
-        self._shapes: dict[tuple[int, int], tuple[Shape, list[int]] | None] = {}
+        self._shapes: dict[tuple[int, int], _Placed | None] = {}
         self._functions: dict[Shape, int] = {}
+        self._chains: dict[int, list[MicroOp]] = {}
+        self._has_chains = not hooks.may_begin_to_watch(program)
         #: What the engine knows only by address.
-        self._tables: list[np.ndarray] = []
+        self._buffers = Buffers()
         self._libraries: list[machine.Library] = []
 
     @cached_property
@@ -63,6 +78,10 @@ class Tier:
     def _varying(self) -> list[int]:
         return varying_before(self._micro_ops)
 
+    @cached_property
+    def _targets(self) -> set[int]:
+        return set(self._code["target"][self._code["op"] == Op.BRANCH].tolist())
+
     def note_work(self, micro_ops: int, expected: float) -> None:
         """That many more have run, and the launch is `expected` to run so many before it ends."""
         self._work += micro_ops
@@ -71,46 +90,97 @@ class Tier:
             self._reviewed, self._next_review = self._work, self._work * _REVIEW_GROWTH
             self._compile_hot(expected_growth)
 
-    def _shape_at(self, start: int) -> tuple[Shape, list[int]] | None:
+    def _shape(self, start: int, run: list[MicroOp], varying: int | None) -> _Placed:
+        # A register that is read before it is set shows what an earlier block left in it.
+        return shape_of(run, self._constants, varying, self._live[start + len(run)] | self._live[self._entry])
+
+    def _shape_at(self, start: int) -> _Placed | None:
         if (key := (start, self._attempts[start])) not in self._shapes:
             run = self._micro_ops[start : self._micro_ops[start].run_end]
             varying = None if self._attempts[start] else self._varying[start]
-            # A register that is read before it is set shows what an earlier block left in it.
-            live = self._live[start + len(run)] | self._live[self._entry]
-            is_possible = not any(map(_sets_rounding, run))
-            self._shapes[key] = shape_of(run, self._constants, varying, live) if is_possible else None
+            self._shapes[key] = None if any(map(_sets_rounding, run)) else self._shape(start, run, varying)
         return self._shapes[key]
 
+    def _chain_at(self, start: int) -> list[MicroOp]:
+        """Empty if there is none."""
+        if start not in self._chains:
+            chain = chain_at(self._micro_ops, start, self._targets)
+            is_possible = any(uop.op == Op.LOAD for uop in chain) and not any(map(_sets_rounding, chain))
+            self._chains[start] = chain if is_possible else []
+        return self._chains[start]
+
     def _compile_hot(self, expected_growth: float) -> None:
-        counts, lengths = self.runs["count"], self._code["run_end"] - np.arange(len(self._code))
-        gains = counts * expected_growth * (lengths - _CALL_COST) * (self._attempts < 2)
-        warm = np.flatnonzero(gains >= FIXED_COST / _MOST_SHARING).tolist()
-        if gains[warm].sum() < FIXED_COST:
-            return
-        runs: dict[Shape, dict[int, list[int]]] = defaultdict(dict)
+        lengths = self._code["run_end"] - np.arange(len(self._code))
+        gains = self.runs["count"] * expected_growth * (lengths - _CALL_COST) * (self._attempts < 2)
+        chains, room = self._hot_chains(gains, expected_growth)
+        runs, shapes = self._hot_runs(gains, room)
+        if chains or shapes:
+            module = Translator()
+            for number, shape in enumerate(shapes):
+                RunWriter(module, shape).write(f"run{number}")
+            for start, (shape, _) in chains.items():
+                RunWriter(module, shape).write_before(f"before{start}")
+                RunWriter(module, shape).write_after(f"after{start}")
+            self._libraries.append(library := machine.Library(machine.object_code(str(module))))
+            self._functions |= {shape: library.address(f"run{at}") for at, shape in enumerate(shapes)}
+            for start, (shape, rows) in chains.items():
+                self._add_chain(start, shape, rows, library)
+        for shape in runs.keys() & self._functions.keys():
+            for start, rows in runs[shape].items():
+                table = self._buffers.address(np.array(rows, np.int64))
+                self.runs[["function", "rows", "count"]][start] = self._functions[shape], table, 0
+                self._attempts[start] += 1
+
+    def _hot_chains(self, gains: np.ndarray, expected_growth: float) -> tuple[dict[int, _Placed], float]:
+        """With the room that is left. The `gains` of the runs in them become 0."""
+        visits = self.runs["visits"] * expected_growth * self._has_chains * (self.runs["chain"] == 0)
+        chains, room, end = {}, float(_MOST_AT_ONCE), 0
+        warm = np.flatnonzero(visits * _LOAD_GAIN * LONGEST >= _CHAIN_COST).tolist()
         for start in warm:
+            if start < end or not (chain := self._chain_at(start)):
+                continue
+            end, loads = start + len(chain), sum(uop.op == Op.LOAD for uop in chain)
+            gain = visits[start] * (
+                loads * _LOAD_GAIN + (len(chain) - loads) * (not self.runs["function"][start])
+            )
+            if (cost := _CHAIN_COST + _CHAIN_COST_EACH * len(chain)) <= min(gain, room):
+                shape, rows = self._shape(start, chain, self._varying[start])
+                chains[start], room = (simplified(shape), rows), room - cost
+                gains[start:end] = self.runs["count"][start:end] = self.runs["visits"][start:end] = 0
+        return chains, room
+
+    def _hot_runs(
+        self, gains: np.ndarray, room: float
+    ) -> tuple[dict[Shape, dict[int, list[int]]], list[Shape]]:
+        """The tables of rows of the warm runs, by shape and start, and the shapes to compile."""
+        runs: dict[Shape, dict[int, list[int]]] = defaultdict(dict)
+        warm = np.flatnonzero(gains >= FIXED_COST / _MOST_SHARING).tolist()
+        for start in warm if gains[warm].sum() >= FIXED_COST else ():
             if found := self._shape_at(start):
                 runs[found[0]][start] = found[1]
         gain_of = {shape: gains[list(starts)].sum() for shape, starts in runs.items()}
-        chosen, room = [], _MOST_AT_ONCE
+        chosen = []
         for shape in sorted(runs.keys() - self._functions.keys(), key=gain_of.__getitem__, reverse=True):
             if (cost := FIXED_COST + COST_EACH * len(shape.steps)) <= min(gain_of[shape], room):
                 chosen.append(shape)
                 room -= cost
-        self._compile(chosen)
-        for shape in runs.keys() & self._functions.keys():
-            for start, rows in runs[shape].items():
-                self._tables.append(table := np.array(rows, np.int64))
-                self.runs[start] = self._functions[shape], table.ctypes.data, 0
-                self._attempts[start] += 1
+        return runs, chosen
 
-    def _compile(self, shapes: list[Shape]) -> None:
-        if shapes:
-            module = Translator()
-            for number, shape in enumerate(shapes):
-                RunWriter(module, shape).write(f"run{number}")
-            self._libraries.append(library := machine.Library(machine.object_code(str(module))))
-            self._functions |= {shape: library.address(f"run{at}") for at, shape in enumerate(shapes)}
+    def _add_chain(self, start: int, shape: Shape, rows: list[int], library: machine.Library) -> None:
+        buffers, code, places = self._buffers, self._chains[start], scratch_rows(shape)
+        scratch = buffers.zeros(len(places) * ROW_BYTES)
+        pcs = [pc for pc, uop in enumerate(code, start) if uop.op == Op.LOAD]
+        loads = (Load * len(pcs)).from_address(buffers.table(Load, len(pcs)))
+        series: dict[tuple, int] = defaultdict(lambda: buffers.table(Series, 1))
+        for number, (load, pc, address) in enumerate(zip(loads, pcs, shape.addresses, strict=True)):
+            load.pc, load.series = pc, series[(address.varying, *operands(self._micro_ops[pc], IN_COMMON))]
+            Series.from_address(load.series).row = scratch + places[address.varying]
+            load.target = scratch + places[Source("loaded", number)]
+        chain = Chain.from_address(buffers.table(Chain, 1))
+        chain.end, chain.loads, chain.load_count = start + len(code), ctypes.addressof(loads), len(pcs)
+        chain.before, chain.after = library.address(f"before{start}"), library.address(f"after{start}")
+        chain.rows = buffers.address(np.array([scratch, chain.loads, *rows], np.int64)) + 16
+        self.runs["chain"][start] = ctypes.addressof(chain)
 
 
 _tiers: weakref.WeakKeyDictionary[Program, Tier] = weakref.WeakKeyDictionary()

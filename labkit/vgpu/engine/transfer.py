@@ -6,6 +6,8 @@ from labkit.vgpu.engine.integers import combine, extend, low_bits
 from labkit.vgpu.isa.addresses import Space
 from labkit.vgpu.isa.micro_op import Combine, Format, MicroOp
 from labkit.vgpu.state.native import (
+    Pointer,
+    assuming,
     compiled,
     elements,
     inlined,
@@ -15,10 +17,11 @@ from labkit.vgpu.state.native import (
     words,
     write_low_bytes,
 )
-from labkit.vgpu.state.patterns import GROUP, IRREGULAR, is_contiguous, pattern_at
+from labkit.vgpu.state.patterns import GROUP, IRREGULAR, Pattern, is_contiguous, pattern_at
 from labkit.vgpu.state.records import Launch, Warp, element, row
 
 _SIZES, _GROUPS = (4, 8, 1, 2), tuple(range(0, WARP_SIZE, GROUP))
+_UNSIGNED = (("sign", 0),)
 
 
 @inlined
@@ -41,16 +44,7 @@ def _load(
     addresses, sign, mask = words(launch.addresses), uop.sign, uop.result_mask
     stride = _stride(launch, uop, lane_step)
     if stride == size or stride == 0:
-        out = words(warp.registers + uop.v0)
-        for first in _GROUPS:
-            source = elements(addresses[first] + shift, size)
-            if stride:
-                for lane in side_by_side(GROUP):
-                    out[first + lane] = extend(source[lane], sign) & mask
-            else:
-                value = extend(source[0], sign) & mask
-                for lane in side_by_side(GROUP):
-                    out[first + lane] = value
+        _load_groups(uop, size, addresses, shift, stride, words(warp.registers + uop.v0))
         return
     for index in range(uop.count):
         out, rest, start = words(warp.registers + element(uop, index)), lanes, shift + index * size
@@ -58,6 +52,38 @@ def _load(
             lane = lowest_bit(rest)
             rest &= rest - 1
             out[lane] = extend(elements(addresses[lane] + start + lane * lane_step, size)[0], sign) & mask
+
+
+@inlined
+def load_pattern(uop: MicroOp, pattern: Pattern, data: int, target: int) -> None:
+    """One element of 4 or 8 bytes for every lane, into that row. `data` is where the first lane's is."""
+    offsets, out = words(pattern.offsets), words(target)
+    for size in (4, 8):
+        if uop.size != size:
+            continue
+        if pattern.stride != size and pattern.stride != 0:
+            for lane in range(WARP_SIZE):
+                out[lane] = extend(elements(data + offsets[lane], size)[0], uop.sign) & uop.result_mask
+        elif uop.sign:
+            _load_groups(uop, size, offsets, data, pattern.stride, out)
+        else:
+            _load_groups(assuming(uop, _UNSIGNED), size, offsets, data, pattern.stride, out)
+        return
+
+
+@inlined
+def _load_groups(uop: MicroOp, size: int, addresses: Pointer, shift: int, stride: int, out: Pointer) -> None:
+    """The lanes of each group read neighbours, or with a `stride` of 0 all the same."""
+    sign, mask = uop.sign, uop.result_mask
+    for first in _GROUPS:
+        source = elements(addresses[first] + shift, size)
+        if stride:
+            for lane in side_by_side(GROUP):
+                out[first + lane] = extend(source[lane], sign) & mask
+        else:
+            value = extend(source[0], sign) & mask
+            for lane in side_by_side(GROUP):
+                out[first + lane] = value
 
 
 @inlined

@@ -1,8 +1,8 @@
 """Interpreting one warp. Each lane has its own program counter, and the lanes with the lowest go first."""
 
 from labkit.vgpu.checks import hooks
-from labkit.vgpu.engine import access, arithmetic, collectives, matrices, named_barriers, textures
-from labkit.vgpu.isa.micro_op import MicroOp
+from labkit.vgpu.engine import access, arithmetic, chains, collectives, matrices, named_barriers, textures
+from labkit.vgpu.isa.micro_op import ALL_LANES, MicroOp
 from labkit.vgpu.isa.operations import Op, Unit
 from labkit.vgpu.state.native import (
     compiled,
@@ -133,6 +133,14 @@ def _go_straight(launch: Launch, block: Block, warp: Warp, pc: int, end: int, la
     while pc < end:
         uop = micro_op_at(launch.code, pc)
         if uop.run_end:
+            # All the lanes are together, so none waits further on.
+            if lanes == ALL_LANES:
+                run = arithmetic.run_at(launch.runs, pc)
+                following = chains.execute(launch, block, warp, run.chain, pc) if run.chain else pc
+                if following != pc:
+                    pc = following
+                    continue
+                run.visits += 1
             arithmetic.execute(launch, warp, pc, min(uop.run_end, end), lanes)
             pc = min(uop.run_end, end)
         elif access.repeat(launch, block, warp, uop, pc, lanes):

@@ -46,6 +46,7 @@ def table_of(record: type[_R]) -> Callable[[int, int], _R]:
     return item
 
 
+address_of = Primitive(lambda b, record: b.cast("ptrtoint", record, INT))
 #: The same record, with some fields as constants. The caller has to know that they have those values.
 assuming = Primitive(lambda b, record, known: Value(record.type, record.name, known))
 
