@@ -28,7 +28,11 @@ def measure() -> None:
     import labkit
     from labkit.timing import machine, remote, workloads
 
-    machine.is_virtual()  # Starts labkit.
+    if not machine.is_virtual():
+        import cupy
+
+        # A board builds with nvcc, whose code for one source can differ from NVRTC's in speed.
+        cupy.RawKernel = partial(cupy.RawKernel, backend="nvcc")
     for name, shape in SHAPES.items():
         job = getattr(workloads, name)
         *inputs, out = job.arrays(shape)

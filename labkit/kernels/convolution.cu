@@ -8,7 +8,7 @@ constexpr int STRIP = 8;
 constexpr int PATCH_ROWS = 8;
 constexpr int PATCH_BLOCK_COLS = 32;
 constexpr int PATCH_BLOCK_ROWS = 4;
-constexpr int PATCH_BLOCKS_RESIDENT = 4;
+constexpr int PATCH_BLOCKS_RESIDENT = 6;  // This caps a thread at 80 registers, which still hold its pixels.
 
 struct Filter { float weights[SIDE][SIDE]; };
 

@@ -8,8 +8,7 @@ constexpr int IN_FLIGHT = 4;
 __device__ void atomic_add(long long* count, unsigned amount) { atomicAdd((unsigned long long*)count, amount); }
 
 extern "C" __global__ void histogram_global(const unsigned char* data, long long* counts, long long n) {
-    // blockIdx.x * blockDim.x is a 32-bit product: enough only because the grid is small.
-    for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
         atomic_add(&counts[data[i]], 1);
 }
 
@@ -17,8 +16,7 @@ extern "C" __global__ void histogram_shared(const unsigned char* data, long long
     __shared__ unsigned block_counts[BINS];
     for (int value = threadIdx.x; value < BINS; value += blockDim.x) block_counts[value] = 0;
     __syncthreads();
-    // blockIdx.x * blockDim.x is a 32-bit product: enough only because the grid is small.
-    for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
         atomicAdd(&block_counts[data[i]], 1);
     __syncthreads();
     for (int value = threadIdx.x; value < BINS; value += blockDim.x)

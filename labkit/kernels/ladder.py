@@ -132,6 +132,17 @@ def _for_numba(array: Array) -> Array:
     return cuda.from_cuda_array_interface(interface, owner=array)
 
 
+def in_turns(source: Array, out: Array, passes: int) -> Iterator[tuple[int, Array, Array]]:
+    """Each pass's number, source and target. Two arrays take turns, and the last pass writes `out`."""
+    import cupy
+
+    targets = (out, cupy.empty_like(out))
+    for done in range(passes):
+        target = targets[(passes - 1 - done) % 2]
+        yield done, source, target
+        source = target
+
+
 def product_shape(a: Array, b: Array) -> tuple[int, int]:
     if a.shape[1] != b.shape[0]:
         raise ValueError(f"a has {a.shape[1]} columns and b has {b.shape[0]} rows: they must be as many.")

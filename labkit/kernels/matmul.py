@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import cuda, float32
 
@@ -12,8 +12,21 @@ from labkit.kernels.ladder import Array, Job, Ladder, blocks_for, launch, produc
 TILE = 16
 PATCH = 4  # With register tiles, a thread works out PATCH x PATCH results.
 SPAN = TILE * PATCH
-BIG_ROWS, BIG_COLS, BIG_THREADS = 128, 128, 128  # As in matmul.cu.
 MOST_BLOCKS_DOWN = 65535
+
+
+class Tile(NamedTuple):
+    """As in matmul_tuned.cu. Its speed is that of a full GPU, as measured on an H200."""
+
+    side: int
+    threads: int
+    speed: float
+
+
+LARGE, MEDIUM, SMALL = Tile(128, 128, 1.0), Tile(64, 64, 0.85), Tile(32, 64, 0.58)
+# A multiprocessor holds two large blocks, and needs two of the others to give each scheduler a warp.
+AT_ONCE = 2
+LAUNCH = 1e6  # One costs about as much time as this many multiply-adds on a multiprocessor.
 
 
 @cuda.jit(device=True)
@@ -80,8 +93,11 @@ def matmul_register_tiles(a: Array, b: Array, out: Array) -> None:
 twin(matmul_naive, "matmul.cu")
 twin(matmul_shared_tiles, "matmul.cu")
 twin(matmul_register_tiles, "matmul.cu")
-matmul_wide_loads = CudaKernel("matmul.cu", "matmul_wide_loads")
-matmul_double_buffered = CudaKernel("matmul.cu", "matmul_double_buffered")
+matmul_wide_loads = CudaKernel("matmul_tuned.cu", "matmul_wide_loads")
+matmul_double_buffered = CudaKernel("matmul_tuned.cu", "matmul_double_buffered")
+matmul_pipelined = CudaKernel("matmul_tuned.cu", "matmul_pipelined")
+matmul_medium_tiles = CudaKernel("matmul_tuned.cu", "matmul_medium_tiles")
+matmul_small_tiles = CudaKernel("matmul_tuned.cu", "matmul_small_tiles")
 
 
 def _cover(kernel: Any, a: Array, b: Array, out: Array, rows: int, cols: int, block: Any) -> None:
@@ -102,7 +118,41 @@ def _thread_a_patch(kernel: Any, a: Array, b: Array, out: Array) -> None:
 
 
 def _big_tiles(kernel: Any, a: Array, b: Array, out: Array) -> None:
-    _cover(kernel, a, b, out, BIG_ROWS, BIG_COLS, BIG_THREADS)
+    _cover(kernel, a, b, out, LARGE.side, LARGE.side, LARGE.threads)
+
+
+def _bands(
+    rows: int, depth: int, cols: int, wave: int, tiles: tuple[Tile, ...] = (LARGE, MEDIUM, SMALL)
+) -> list[tuple[int, Tile]]:
+    """The quickest way to cut the result into bands of rows, each a launch with one size of tile.
+
+    Blocks run `wave` at a time, and a last wave that is nearly empty takes as long as a full one.
+    So a tile may take just the rows that make whole waves, and leave the rest to smaller tiles.
+    """
+
+    def duration(height: int, tile: Tile) -> float:
+        waves = blocks_for(blocks_for(height, tile.side) * blocks_for(cols, tile.side), wave)
+        return LAUNCH + waves * AT_ONCE * tile.side**2 * depth / tile.speed
+
+    tile, smaller = tiles[0], tiles[1:]
+    plans = [[(rows, tile)]]
+    if smaller:
+        plans.append(_bands(rows, depth, cols, wave, smaller))
+        across = blocks_for(cols, tile.side)
+        whole_waves = rows // tile.side * across // wave
+        height = whole_waves * wave // across * tile.side
+        if 0 < height < rows:
+            plans.append([(height, tile), *_bands(rows - height, depth, cols, wave, smaller)])
+    return min(plans, key=lambda plan: sum(duration(*band) for band in plan))
+
+
+def _tiles_to_fit(kernel: Any, a: Array, b: Array, out: Array) -> None:
+    kernels = {LARGE: kernel, MEDIUM: matmul_medium_tiles, SMALL: matmul_small_tiles}
+    top, wave = 0, AT_ONCE * cuda.get_current_device().MULTIPROCESSOR_COUNT
+    for height, tile in _bands(*a.shape, b.shape[1], wave):  # type: ignore[call-arg]
+        band = slice(top, top + height)
+        _cover(kernels[tile], a[band], b, out[band], tile.side, tile.side, tile.threads)
+        top += height
 
 
 ladder = Ladder(
@@ -116,5 +166,12 @@ ladder = Ladder(
         "The next tiles load while these are multiplied.",
         matmul_double_buffered,
         _big_tiles,
+    ),
+    ("pipeline", "Every load starts well before it is needed.", matmul_pipelined, _big_tiles),
+    (
+        "tiles to fit",
+        "Where large tiles would leave the GPU part idle, small ones fill it.",
+        matmul_pipelined,
+        _tiles_to_fit,
     ),
 )

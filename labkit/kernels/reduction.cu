@@ -62,8 +62,7 @@ extern "C" __global__ void sum_by_tree(const float* values, double* total, long 
 
 extern "C" __global__ void sum_grid_stride(const float* values, double* total, long long n) {
     float mine = 0;
-    // blockIdx.x * blockDim.x is a 32-bit product: enough only because the grid is small.
-    for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
         mine += values[i];
     float subtotal = tree_sum(mine);
     if (threadIdx.x == 0) atomicAdd(total, (double)subtotal);
@@ -71,8 +70,7 @@ extern "C" __global__ void sum_grid_stride(const float* values, double* total, l
 
 extern "C" __global__ void sum_by_shuffles(const float* values, double* total, long long n) {
     float mine = 0;
-    // blockIdx.x * blockDim.x is a 32-bit product: enough only because the grid is small.
-    for (long long i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
+    for (long long i = (long long)blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x)
         mine += values[i];
     float subtotal = block_sum(mine);
     if (threadIdx.x == 0) atomicAdd(total, (double)subtotal);

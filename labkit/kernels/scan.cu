@@ -156,6 +156,8 @@ extern "C" __global__ void scan_big_tiles(const float* values, const float* up_t
 // One word holds both, so a reader sees both or neither, and no fence is needed.
 enum Covers { NOTHING_YET, THIS_TILE, ALL_SO_FAR };
 using Notice = unsigned long long;
+// Each has a 128-byte cache line to itself. In a shared one, a store would queue behind the neighbours' readers.
+constexpr int SPACING = 128 / sizeof(Notice);
 
 __device__ Notice notice_of(double total, Covers covers) { return __double_as_longlong(total) & ~3ull | covers; }
 __device__ double total_in(Notice notice) { return __longlong_as_double(notice & ~3ull); }
@@ -167,7 +169,7 @@ __device__ double look_back(const volatile Notice* notices, long long tile) {
     double mine = 0;
     for (long long other = tile - 1 - lane;; other -= WARP) {
         Notice notice = notice_of(0, other < 0 ? ALL_SO_FAR : NOTHING_YET);
-        while (covered_by(notice) == NOTHING_YET) notice = notices[other];
+        while (covered_by(notice) == NOTHING_YET) notice = notices[other * SPACING];
         unsigned complete = __ballot_sync(ALL_LANES, covered_by(notice) == ALL_SO_FAR);
         if (complete == 0 || lane < __ffs(complete)) mine += total_in(notice);
         if (complete != 0) return warp_sum(mine);
@@ -188,10 +190,10 @@ scan_look_back(const float* values, unsigned long long* next_ticket, volatile No
     share.load(values);
     float total = share.scan();
     if (threadIdx.x < WARP) {
-        if (threadIdx.x == 0) notices[tile] = notice_of(total, THIS_TILE);
+        if (threadIdx.x == 0) notices[tile * SPACING] = notice_of(total, THIS_TILE);
         double earlier = look_back(notices, tile);
         if (threadIdx.x == 0) {
-            notices[tile] = notice_of(earlier + total, ALL_SO_FAR);
+            notices[tile * SPACING] = notice_of(earlier + total, ALL_SO_FAR);
             earlier_tiles = earlier;
         }
     }

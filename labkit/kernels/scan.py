@@ -8,10 +8,10 @@ import numpy as np
 from numba import cuda, float32
 
 from labkit.kernels.cuda_c import CudaKernel, twin
-from labkit.kernels.ladder import Array, Job, Ladder, blocks_for, launch
+from labkit.kernels.ladder import Array, Job, Ladder, blocks_for, in_turns, launch
 from labkit.kernels.reduction import ALL_LANES, THREADS, WARP, warp_sum
 
-BIG_TILE, BIG_TILE_THREADS = 12288, 128  # As in scan.cu.
+BIG_TILE, BIG_TILE_THREADS, SPACING = 12288, 128, 16  # As in scan.cu.
 
 
 @cuda.jit
@@ -80,15 +80,9 @@ scan_look_back = CudaKernel("scan.cu", "scan_look_back")
 
 
 def _pass_after_pass(kernel: Any, values: Array, out: Array) -> None:
-    import cupy
-
     n = values.size
-    passes = max(1, (n - 1).bit_length())
-    targets = (out, cupy.empty_like(out))
-    for done in range(passes):
-        target = targets[(passes - 1 - done) % 2]  # They take turns, and the last pass writes `out`.
-        launch(kernel, blocks_for(n, THREADS), THREADS, (values, 2**done, target), (n,))
-        values = target
+    for done, source, target in in_turns(values, out, max(1, (n - 1).bit_length())):
+        launch(kernel, blocks_for(n, THREADS), THREADS, (source, 2**done, target), (n,))
 
 
 def _in_tiles(kernel: Any, values: Array, out: Array, tile: int = THREADS, threads: int = THREADS) -> None:
@@ -111,8 +105,8 @@ def _in_one_pass(kernel: Any, values: Array, out: Array) -> None:
     import cupy
 
     tiles = blocks_for(values.size, BIG_TILE)
-    scratch = cupy.zeros(1 + tiles, np.uint64)
-    next_ticket, notices = scratch[:1], scratch[1:]
+    scratch = cupy.zeros((1 + tiles) * SPACING, np.uint64)
+    next_ticket, notices = scratch[:1], scratch[SPACING:]
     launch(kernel, tiles, BIG_TILE_THREADS, (values, next_ticket, notices, out), values.shape)
 
 

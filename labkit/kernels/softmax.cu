@@ -86,10 +86,6 @@ constexpr int HELD = 32;
 constexpr int LARGEST_TEAM = 512;
 constexpr int BLOCKS_AT_ONCE = 2;  // Of the largest team: 64 registers a thread, as many as a Nano allows it.
 
-#if __CUDACC_VER_MAJOR__ < 11  // Stores with a hint for the cache came with CUDA 11.
-__device__ void __stcs(float4* address, float4 quad) { *address = quad; }
-#endif
-
 // All that softmax needs to know of some scores: their maximum, and the sum of exp(score - top).
 struct Summary {
     float top, total;
@@ -136,12 +132,12 @@ struct Share {
         return so_far;
     }
 
-    // Turns the scores into weights, and returns their sum.
+    // Turns the scores into weights, and returns their sum. The fast exp loses digits only in tiny weights.
     __device__ float weigh(float top) {
         float total = 0;
         #pragma unroll
         for (int k = 0; k < HELD; ++k) {
-            item[k] = expf(item[k] - top);
+            item[k] = __expf(item[k] - top);
             total += item[k];
         }
         return total;
@@ -155,7 +151,7 @@ struct Share {
         #pragma unroll
         for (int k = 0; k < HELD; k += RUN) {
             if (k * team >= left) continue;
-            if (RUN == 4) __stcs((float4*)(mine + k * team), *(const float4*)&item[k]);
+            if (RUN == 4) *(float4*)(mine + k * team) = *(const float4*)&item[k];
             else mine[k * team] = item[k];
         }
     }

@@ -129,8 +129,8 @@ extern "C" __global__ void split_tiles(const unsigned* keys, long long bit, cons
 constexpr int DIGIT_BITS = 8;
 constexpr int DIGITS = 1 << DIGIT_BITS;
 constexpr int PASSES = 32 / DIGIT_BITS;
-constexpr int TILE_THREADS = 384;
-constexpr int KEYS_EACH = 20;
+constexpr int TILE_THREADS = 256;
+constexpr int KEYS_EACH = 36;
 constexpr int TILE = TILE_THREADS * KEYS_EACH;
 constexpr int TILE_WARPS = TILE_THREADS / WARP;
 constexpr int RESIDENT_TILES = 3;  // On one multiprocessor, if it has the shared memory. This caps the registers.

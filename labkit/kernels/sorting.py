@@ -9,12 +9,12 @@ import numpy as np
 from numba import cuda, int32, uint32
 
 from labkit.kernels.cuda_c import CudaKernel, twin
-from labkit.kernels.ladder import Array, Job, Ladder, blocks_for, launch, resident_blocks
+from labkit.kernels.ladder import Array, Job, Ladder, blocks_for, in_turns, launch, resident_blocks
 
 # As in sorting.cu.
 THREADS, WARP, SHARE = 256, 32, 8
 ALL_LANES = LARGEST_KEY = 0xFFFFFFFF
-DIGIT_BITS, TILE_THREADS, KEYS_EACH = 8, 384, 20
+DIGIT_BITS, TILE_THREADS, KEYS_EACH = 8, 256, 36
 DIGITS, PASSES, TILE = 2**DIGIT_BITS, 32 // DIGIT_BITS, TILE_THREADS * KEYS_EACH
 #: A notice has 30 bits for its count.
 MOST_KEYS = 2**30 - 1
@@ -138,17 +138,6 @@ def bitonic_masks(n: int) -> Iterator[int]:
         yield from (2**power for power in reversed(range(level)))
 
 
-def _in_turns(keys: Array, out: Array, passes: int) -> Iterator[tuple[int, Array, Array]]:
-    """Each pass's number, source and target. Two arrays take turns, and the last pass writes `out`."""
-    import cupy
-
-    targets = (out, cupy.empty_like(out))
-    for done in range(passes):
-        target = targets[(passes - 1 - done) % 2]
-        yield done, keys, target
-        keys = target
-
-
 def _step_after_step(kernel: Any, keys: Array, out: Array) -> None:
     out[...] = keys
     for mask in bitonic_masks(keys.size):
@@ -158,7 +147,7 @@ def _step_after_step(kernel: Any, keys: Array, out: Array) -> None:
 def _merge_after_merge(kernel: Any, keys: Array, out: Array) -> None:
     n, tiles = keys.size, blocks_for(keys.size, THREADS)
     sort_tiles = _bitonic_tiles_in_c if isinstance(kernel, CudaKernel) else bitonic_tiles
-    for done, source, target in _in_turns(keys, out, 1 + (tiles - 1).bit_length()):
+    for done, source, target in in_turns(keys, out, 1 + (tiles - 1).bit_length()):
         if done == 0:
             launch(sort_tiles, tiles, THREADS, (source, target), (n,))
         else:
@@ -183,7 +172,7 @@ def _count_scan_scatter(
 
     tiles = blocks_for(keys.size, tile)
     table = cupy.empty(2**bits * tiles, np.uint32)
-    for done, source, target in _in_turns(keys, out, 32 // bits):
+    for done, source, target in in_turns(keys, out, 32 // bits):
         launch(count, tiles, threads, (source, done * bits, table), keys.shape)
         _scan_in_place(table)
         launch(scatter, tiles, threads, (source, done * bits, table, target), keys.shape)
@@ -208,7 +197,7 @@ def _sweep_after_sweep(kernel: Any, keys: Array, out: Array) -> None:
     blocks = min(tiles, resident_blocks(TILE_THREADS))
     launch(count_every_pass, blocks, TILE_THREADS, (keys, notices, a_pass), keys.shape)
     launch(post_starts, PASSES, DIGITS, (notices, a_pass), ())
-    for done, source, target in _in_turns(keys, out, PASSES):
+    for done, source, target in in_turns(keys, out, PASSES):
         args = (source, done * DIGIT_BITS, tickets[done:], notices[done], target)
         launch(kernel, tiles, TILE_THREADS, args, keys.shape)
 

@@ -85,7 +85,7 @@ class Experiment:
     def measure(self, quick: bool = False, left_out: dict[str, str] | None = None) -> Iterator[Measurement]:
         """Time each case at the sizes that fit this GPU; if `quick`, only until the case gets slow.
 
-        `left_out` gets the reason for each case that a remote board cannot time.
+        `left_out` gets the reason for each case that this GPU, or a remote board, cannot time.
         """
         room = machine.usable_memory()
         sizes = [size for size in self.sizes if self.memory(size) <= room]
@@ -112,7 +112,7 @@ class Experiment:
                     count += 1
                     yield measurement
             except (NotForBoard, CudaError) as reason:
-                if left_out is None:
+                if left_out is None or (isinstance(reason, CudaError) and not machine.twin()):
                     raise
                 label = f"{case.label}, from {size_text(sizes[count])} on" if count else case.label
                 left_out[label] = str(reason).rstrip(".")
@@ -161,7 +161,7 @@ def _ceilings() -> Ceilings:
 def run(name: str, experiment: Any, quick: bool = False, on_step: Callable[[], Any] | None = None) -> Timings:
     """Measure an experiment on the real GPU, calling `on_step` after each measurement.
 
-    Raises NotForBoard if a remote board can time too little of it for a comparison.
+    Raises NotForBoard if this GPU or board can time too little of it for a comparison.
     """
     if not machine.can_measure():
         raise RuntimeError(f"Measuring {name} needs a real GPU, and the virtual one is in use.")
@@ -169,7 +169,7 @@ def run(name: str, experiment: Any, quick: bool = False, on_step: Callable[[], A
     left_out: dict[str, str] = {}
     try:
         with remote.only_recording(twin):
-            for measurement in experiment.measure(quick, left_out if twin else None):
+            for measurement in experiment.measure(quick, left_out):
                 measurements.append(measurement)
                 machine.release_memory()
                 if on_step:

@@ -110,7 +110,7 @@ class Timings:
     ceilings: Ceilings
     fingerprint: str
     versions: Mapping[str, str] = field(default_factory=dict)
-    #: The cases that a remote board could not time, each with the reason.
+    #: The cases that the GPU or board could not time, each with the reason.
     left_out: Mapping[str, str] = field(default_factory=dict)
 
     @property

@@ -12,11 +12,12 @@ import numpy as np
 
 from labkit.kernels import histogram, matmul, matvec, reduction, scan, transpose
 from labkit.kernels.ladder import Array, Ladder, Step
-from labkit.timing import machine
-from labkit.timing.experiment import Case, Experiment, Modelled
+from labkit.timing import cub, machine
+from labkit.timing.experiment import Case, Experiment
 from labkit.timing.remote import only_in_numba
 
 Shape = tuple[int, ...]
+COPY = "a plain copy"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,9 @@ class Workload:
     inputs: Callable[..., tuple[Array, ...]]
     bytes_moved: Callable[..., int]
     flops: Callable[..., int] = lambda *shape: 0
+    in_cub: cub.Algorithm | None = None
+    #: Why the GPU in use cannot run a step, or "" if it can.
+    obstacle: Callable[[Step], str] = lambda step: ""
 
     def memory(self, shape: Shape) -> int:
         """The arrays themselves, and as much again for a second result and for scratch space."""
@@ -46,9 +50,8 @@ class Workload:
         sizes: Sequence[int],
         dimensions: int = 1,
         extra: Sequence[Case] = (),
-        modelled: Modelled | None = None,
     ) -> Experiment:
-        """Every step and then the peer, on jobs that have the same size in each dimension.
+        """Every step and then the libraries, on jobs that have the same size in each dimension.
 
         The steps run in CUDA C, so that one thing changes between two. The last Numba step runs in both.
         """
@@ -60,7 +63,12 @@ class Workload:
         def prepare_peer(size: int) -> Callable[[], Any]:
             return partial(self.peer, *self.arrays((size,) * dimensions))
 
+        def prepare_cub(algorithm: cub.Algorithm, size: int) -> Callable[[], Any]:
+            return partial(algorithm, *self.inputs(size))
+
         steps = [Case(step.name, partial(prepare_step, step.in_cuda_c)) for step in self.ladder]
+        if self.in_cub:
+            steps.append(Case(cub.LABEL, partial(prepare_cub, self.in_cub), reference=True))
         last_numba = [step for step in self.ladder if step.in_cuda_c is not step][-1]
         in_numba = Case(
             f"{last_numba.name}, in Numba", only_in_numba(partial(prepare_step, last_numba)), reference=True
@@ -76,7 +84,6 @@ class Workload:
             memory=lambda size: self.memory((size,) * dimensions),
             bytes_moved=lambda size: self.bytes_moved(*(size,) * dimensions),
             flops=lambda size: self.flops(*(size,) * dimensions),
-            modelled=modelled,
         )
 
 
@@ -138,7 +145,7 @@ def plain_copy(dimensions: int) -> Case:
         source = random_array(size**dimensions)
         return partial(cupy.copyto, cupy.empty_like(source), source)
 
-    return Case("a plain copy", prepare, flops=lambda size: 0, reference=True)
+    return Case(COPY, prepare, flops=lambda size: 0, reference=True)
 
 
 MATVEC = Workload(
@@ -166,6 +173,7 @@ SUM = Workload(
     inputs=lambda n: (random_array(n),),
     bytes_moved=lambda n: 4 * n,
     flops=lambda n: n,
+    in_cub=cub.SUM,
 )
 SCAN = Workload(
     name="scan",
@@ -175,6 +183,7 @@ SCAN = Workload(
     inputs=lambda n: (random_array(n),),
     bytes_moved=lambda n: 8 * n,
     flops=lambda n: n,
+    in_cub=cub.SCAN,
 )
 HISTOGRAM = Workload(
     name="histogram",
@@ -183,6 +192,7 @@ HISTOGRAM = Workload(
     peer=_bincount,
     inputs=lambda n: (random_array(n, dtype=np.uint8),),
     bytes_moved=lambda n: n,
+    in_cub=cub.HISTOGRAM,
 )
 HISTOGRAM_OF_EQUAL_BYTES = replace(HISTOGRAM, inputs=_equal_bytes)
 MATMUL = Workload(

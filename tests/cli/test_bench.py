@@ -19,9 +19,12 @@ def test_with_no_gpu_the_table_is_the_recorded_one(bench, tmp_path):
     assert result.exit_code == 0
     assert f"recorded on {recording.card}" in result.output
     rows = json.loads((tmp_path / "new folder" / "rows.json").read_text())
-    assert {row["case"] for row in rows} == {"matvec", "transpose", "sum", "scan", "histogram", "matmul"}
-    for row, size in zip(rows, recording.sizes, strict=True):
-        assert row["ratio"] == recording["library", size] / recording["labkit", size]
+    assert list(dict.fromkeys(f"{row['case']}: {row['work']}" for row in rows)) == recording.sizes
+    assert {row["case"] for row in rows if row["peer"] == "CUB"} == {"sum", "scan", "histogram", "sort"}
+    for row in rows:
+        size, peer = f"{row['case']}: {row['work']}", row["peer"]
+        theirs = recording[peer if peer in recording.cases else "library", size]
+        assert row["ratio"] == theirs / recording["labkit", size]
         assert row["origin"] == "recorded"
         assert f"{row['ratio']:.2f}x" in result.output
 

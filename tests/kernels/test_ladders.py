@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import labkit
 from labkit.kernels import histogram, matmul, matvec, reduction, scan, transpose
@@ -30,7 +32,7 @@ LARGE_SIZES = {
     histogram: [(20_000_003,)],
     matvec: [(1021, 4100), (300_007, 3)],
     transpose: [(2_200_013, 3), (3, 2_200_013), (1028, 2052)],
-    matmul: [(521, 1040, 772), (1_100_003, 2, 3)],
+    matmul: [(521, 1040, 772), (1030, 96, 1024), (2570, 512, 2560), (1_100_003, 2, 3)],
 }
 
 
@@ -129,6 +131,38 @@ def test_a_matrix_taller_than_the_grid_goes_in_bands(gpu, monkeypatch):
     monkeypatch.setattr(matmul, "MOST_BLOCKS_DOWN", 2)
     check(matmul, matmul.ladder["shared tiles"], random_inputs(matmul, (70, 5, 9)))
     assert len(gpu.traces) == 3
+
+
+@pytest.mark.parametrize(
+    ("board", "size", "kernels"),
+    [
+        ("h200", (64, 64, 96), ["small_tiles"]),
+        ("tx2", (128, 48, 128), ["medium_tiles"]),
+        ("tx2", (125, 19, 126), ["medium_tiles"]),
+        ("tx2", (256, 24, 256), ["pipelined"]),
+        ("tx2", (256 + 64, 64, 256), ["pipelined", "medium_tiles"]),
+        ("tx2", (256 + 3, 70, 255), ["pipelined", "small_tiles"]),
+    ],
+)
+def test_a_product_gets_the_tiles_that_fill_the_gpu(board, size, kernels, monkeypatch):
+    monkeypatch.setattr(matmul, "LAUNCH", 0)  # Or no product this small would be worth two launches.
+    with labkit.virtual(board) as gpu:
+        check(matmul, matmul.ladder["tiles to fit"], random_inputs(matmul, size))
+    assert [trace.kernel for trace in gpu.traces] == [f"matmul_{name}" for name in kernels]
+    assert gpu.findings == []
+
+
+@given(*[st.integers(1, 10**6)] * 3, st.integers(1, 200))
+def test_a_few_bands_cover_every_row_and_each_starts_aligned(rows, depth, cols, wave):
+    heights = [height for height, _ in matmul._bands(rows, depth, cols, wave)]
+    assert sum(heights) == rows and min(heights) > 0 and len(heights) <= 3
+    assert all(height % matmul.MEDIUM.side == 0 for height in heights[:-1])
+
+
+def test_the_products_pipeline_fills_and_drains_at_every_depth(gpu):
+    for depth in 1, 8, 9, 16, 17, 24, 32:
+        check(matmul, matmul.ladder["pipeline"], random_inputs(matmul, (128, depth, 128)))
+    assert gpu.findings == []
 
 
 def counted(gpu, counter, step, *inputs):

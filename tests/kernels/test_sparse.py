@@ -5,6 +5,7 @@ from labkit.kernels import sparse, sparse_matrices
 from labkit.kernels.sparse import TILE
 from labkit.kernels.sparse_matrices import arrays_of, to_ell, with_lengths
 from labkit.timing.experiments import sparse as timed
+from labkit.timing.workloads import random_array
 
 STEPS = {
     f"{step.name}, {language}": version
@@ -103,6 +104,6 @@ def test_a_row_that_is_too_long_is_refused():
 def test_every_timed_case_gives_the_product(gpu, monkeypatch, case):
     monkeypatch.setattr(timed, "PIECE", 288)
     piece = getattr(sparse_matrices, case.label.split()[0])(288)
-    x = timed.vector(576).get().reshape(2, 288)
+    x = random_array(576).get().reshape(2, 288)
     np.testing.assert_allclose(case.prepare(576)().get(), (piece @ x.T).T.ravel(), rtol=1e-4)
     assert not gpu.findings

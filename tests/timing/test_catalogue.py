@@ -12,10 +12,8 @@ from labkit.timing.fingerprint import fingerprint
 MODELLED = [name for name in catalogue.names() if getattr(catalogue.find(name), "modelled", None)]
 
 
-@pytest.mark.parametrize("name", MODELLED)
-def test_an_experiment_is_modelled_only_until_it_has_a_recording(name):
-    assert not (catalogue.RECORDINGS / f"{name}.json").exists(), "Remove its `modelled`."
-    assert set(catalogue.find(name).modelled.without) < set(catalogue.find(name).labels)
+def test_every_shipped_experiment_is_recorded_and_not_modelled():
+    assert MODELLED == []
 
 
 @pytest.fixture
@@ -69,7 +67,7 @@ def test_a_faulty_case_gets_no_modelled_time(doubling):
         timing.results("doubling")
 
 
-@pytest.mark.parametrize("name", [name for name in catalogue.names() if name not in MODELLED])
+@pytest.mark.parametrize("name", catalogue.names())
 def test_recording_matches_its_experiment(name):
     experiment = catalogue.find(name)
     managed = [case.label for case in getattr(experiment, "cases", ()) if case.managed]

@@ -1,6 +1,10 @@
+from dataclasses import replace
+
 import pytest
 
-from labkit.timing import Case, Experiment, Origin, Time, experiment, machine
+from labkit.devices.errors import CudaError, ErrorCode
+from labkit.devices.remote.failures import NotForBoard
+from labkit.timing import Case, Experiment, Origin, Time, experiment, machine, recorded
 from labkit.timing.experiments import peers
 
 
@@ -53,6 +57,30 @@ def test_managed_cases_obey_the_switch(monkeypatch, setting, cases):
     monkeypatch.setenv("LABKIT_MANAGED", setting)
     both = make(Case("plain", lasting(1)), Case("managed", lasting(1), managed=True))
     assert list(reached(both.measure())) == cases
+
+
+def refusing(error):
+    def prepare(size):
+        raise error
+
+    return prepare
+
+
+def test_a_case_that_this_gpu_lacks_is_left_out_with_its_reason(gpu):
+    both, left_out = make(Case("a", refusing(NotForBoard("it is too old."))), Case("b", lasting(1))), {}
+    assert (reached(both.measure(left_out=left_out)), left_out) == ({"b": 100}, {"a": "it is too old"})
+
+
+def test_an_error_of_this_machines_gpu_is_not_passed_over(gpu):
+    with pytest.raises(CudaError):
+        list(make(Case("a", refusing(CudaError(ErrorCode.INVALID_VALUE, "no")))).measure(left_out={}))
+
+
+def test_with_no_cub_a_row_names_the_library_that_was_timed():
+    times = recorded("peers")
+    times = replace(times, measurements=tuple(m for m in times.measurements if m.case != "CUB"))
+    [row] = (row for row in peers.rows(times) if row["case"] == "sort")
+    assert (row["peer"], row["peer_seconds"]) == ("cupy.sort", times["library", "sort: 2^28"])
 
 
 def test_cases_need_different_labels():

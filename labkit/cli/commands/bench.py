@@ -33,7 +33,7 @@ from labkit.timing.units import duration, table
 @click.option("--list", "list_only", is_flag=True, help="List the experiments.")
 @on_option
 def command(names: tuple[str, ...], json_file: Path | None, folder: Path | None, list_only: bool) -> None:
-    """Time labkit's kernels beside cuBLAS and CuPy.
+    """Time labkit's kernels beside cuBLAS, CUB and CuPy.
 
     With no GPU, this shows the times recorded on a real card. Name experiments to see their times instead.
     """
@@ -106,7 +106,7 @@ def _compare(json_file: Path | None) -> None:
     timings = _measure_or_recall("peers")
     rows = peers.rows(timings)
     lines = [["case", "work", "peer", "labkit", "rate", "peer's", "ratio"]]
-    for row, ours in zip(rows, timings.series(peers.OURS), strict=True):
+    for row, (ours, _) in zip(rows, peers.pairs(timings), strict=True):
         times = duration(row["seconds"]), timings.rate_of(ours) or "", duration(row["peer_seconds"])
         lines.append([row["case"], row["work"], row["peer"], *times, f"{row['ratio']:.2f}x"])
     click.echo(table(lines, words=3))

@@ -5,7 +5,6 @@ from dataclasses import replace
 from labkit.kernels import attention, softmax
 from labkit.kernels.attention import DEPTH, SCALE
 from labkit.kernels.ladder import Array
-from labkit.timing.experiment import Modelled
 from labkit.timing.experiments.softmax import softmax_in_cupy
 from labkit.timing.workloads import Workload, random_array
 
@@ -27,12 +26,7 @@ ATTENTION = Workload(
     flops=lambda tokens: 4 * tokens**2 * DEPTH,
 )
 
-_ladder = ATTENTION.experiment(
-    "One head of attention",
-    "tokens",
-    [1024, 2048, 4096, 8192, 16384],
-    modelled=Modelled("tx2", [512], without=[ATTENTION.peer_name]),
-)
+_ladder = ATTENTION.experiment("One head of attention", "tokens", [1024, 2048, 4096, 8192, 16384])
 # The unfused step also stores the scores and their weights, and calls on the softmax ladder.
 experiment = replace(
     _ladder,

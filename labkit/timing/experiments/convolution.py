@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
 from labkit.kernels.convolution import SIDE, filter_texture, ladder, texture_of, through_texture
 from labkit.kernels.ladder import Array, Step
-from labkit.timing.experiment import Case, Experiment, Modelled
-from labkit.timing.workloads import plain_copy, random_array
+from labkit.timing.experiment import Case, Experiment
+from labkit.timing.workloads import Workload, plain_copy, random_array
 
 WEIGHTS = np.random.default_rng(0).random((SIDE, SIDE), np.float32)
 
@@ -36,6 +36,29 @@ def _by_texture(side: int) -> Callable[[], object]:
     return partial(through_texture, texture_of(image), WEIGHTS, out)
 
 
+def _correlate(image: Array, weights: Array, out: Array) -> Array:
+    from cupyx.scipy import ndimage
+
+    return ndimage.correlate(image, _weights_on_gpu(), output=out, mode="nearest")
+
+
+@cache
+def _weights_on_gpu() -> Array:
+    import cupy
+
+    return cupy.asarray(WEIGHTS)
+
+
+CONVOLUTION = Workload(
+    name="filter",
+    ladder=ladder,
+    peer_name="CuPy correlate",
+    peer=_correlate,
+    inputs=lambda rows, cols: (random_array(rows, cols), WEIGHTS),
+    bytes_moved=lambda rows, cols: 8 * rows * cols,
+    flops=lambda rows, cols: 2 * SIDE**2 * rows * cols,
+)
+
 _steps = [Case(step.name, partial(_by_step, step.in_cuda_c)) for step in ladder]
 
 experiment = Experiment(
@@ -48,7 +71,6 @@ experiment = Experiment(
         *(filter_texture, through_texture, texture_of),
     ],
     memory=lambda side: 16 * side**2,
-    bytes_moved=lambda side: 8 * side**2,
-    flops=lambda side: 2 * SIDE**2 * side**2,
-    modelled=Modelled("agx-xavier", [512]),
+    bytes_moved=lambda side: CONVOLUTION.bytes_moved(side, side),
+    flops=lambda side: CONVOLUTION.flops(side, side),
 )

@@ -9,7 +9,7 @@ import numpy as np
 
 from labkit.kernels import fusion
 from labkit.kernels.ladder import Array, Step
-from labkit.timing.experiment import Case, Experiment, Modelled
+from labkit.timing.experiment import Case, Experiment
 from labkit.timing.workloads import plain_copy
 
 
@@ -50,5 +50,4 @@ experiment = Experiment(
     # The input, and up to three arrays in CuPy's pool.
     memory=lambda n: 16 * n,
     bytes_moved=lambda n: 8 * n,
-    modelled=Modelled("orin-nano", [2**20]),
 )

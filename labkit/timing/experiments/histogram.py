@@ -1,4 +1,4 @@
-"""The histogram ladder beside CuPy, on uniformly random bytes."""
+"""The histogram ladder beside CUB and CuPy, on uniformly random bytes."""
 
 from labkit.timing.workloads import HISTOGRAM
 

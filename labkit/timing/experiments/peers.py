@@ -1,4 +1,4 @@
-"""The top step of each ladder beside the library that does the same job: the table of `labkit bench`."""
+"""The top step of each ladder beside the libraries that do the same job: the table of `labkit bench`."""
 
 from __future__ import annotations
 
@@ -7,14 +7,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from labkit.devices.errors import CudaError
 from labkit.devices.remote.failures import NotForBoard
-from labkit.timing import machine, remote, workloads
+from labkit.timing import cub, machine, remote, workloads
 from labkit.timing.clocks import benchmark
+from labkit.timing.experiments.convolution import CONVOLUTION
+from labkit.timing.experiments.softmax import SOFTMAX
+from labkit.timing.experiments.sorting import SORT
+from labkit.timing.experiments.tensor_cores import HALF_MATMUL
 from labkit.timing.times import Measurement, Timings
-from labkit.timing.workloads import Shape, Workload
+from labkit.timing.workloads import COPY, Shape, Workload
 
 OURS, THEIRS = "labkit", "library"
+_PLAYED_BY_A_BOARD = (workloads.MATVEC, workloads.MATMUL)
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,8 @@ class Contest:
     workload: Workload
     shape: Shape
     data: str = ""
+    #: For a job that reads and writes every item once, a copy is the ceiling.
+    beside_a_copy: bool = False
 
     @property
     def label(self) -> str:
@@ -39,15 +48,29 @@ class Contest:
             shape = tuple(side // 2 for side in shape)
         return replace(self, shape=shape)
 
-    def measure(self) -> list[Measurement]:
+    def measure(self, left_out: dict[str, str]) -> list[Measurement]:
         job, step = self.workload, self.workload.ladder[-1]
+        if machine.twin() and job not in _PLAYED_BY_A_BOARD:
+            raise NotForBoard("a board is asked only for cuBLAS's float32 products")
+        if reason := job.obstacle(step):
+            raise NotForBoard(reason)
         *inputs, out = job.arrays(self.shape)
         calls = {OURS: partial(step, *inputs, out=out), THEIRS: partial(job.peer, *inputs, out)}
         if machine.twin():
             ours, theirs = (remote.result_of(call, out).copy() for call in calls.values())
-            self._require_agreement(ours, theirs)
+            self._require_agreement(ours, theirs, job.peer_name)
         else:
-            self._require_agreement(step(*inputs), job.peer(*inputs, out))
+            self._require_agreement(step(*inputs), job.peer(*inputs, out), job.peer_name)
+        if job.in_cub:
+            try:
+                self._require_agreement(job.in_cub(*inputs), calls[OURS](), cub.LABEL)
+                calls[cub.LABEL] = partial(job.in_cub, *inputs)
+            except NotForBoard as reason:
+                left_out[cub.LABEL] = str(reason)
+        if self.beside_a_copy:
+            import cupy
+
+            calls[COPY] = partial(cupy.copyto, out, inputs[0])
         machine.release_memory()
         amounts = job.bytes_moved(*self.shape), job.flops(*self.shape)
         return [
@@ -55,11 +78,12 @@ class Contest:
             for case, call in calls.items()
         ]
 
-    def _require_agreement(self, ours: Any, theirs: Any) -> None:
-        ours -= theirs  # In place, because memory may be short.
-        error = max(float(ours.max()), -float(ours.min())) / float(theirs.max())
-        if not error <= (1e-3 if ours.dtype.kind == "f" else 0):
-            raise RuntimeError(f"{self.label} differs from {self.workload.peer_name} by {error:.2g}.")
+    def _require_agreement(self, spare: Any, other: Any, peer_name: str) -> None:
+        spare -= other  # In place, because memory may be short.
+        error = max(float(spare.max()), -float(spare.min())) / float(other.max())
+        allowed = max(1e-3, 2 * float(np.finfo(spare.dtype).eps)) if spare.dtype.kind == "f" else 0
+        if not error <= allowed:
+            raise RuntimeError(f"{self.label} differs from {peer_name} by {error:.2g}.")
 
 
 CONTESTS = (
@@ -67,12 +91,16 @@ CONTESTS = (
     Contest(workloads.MATVEC, (16384, 16384)),
     Contest(workloads.MATVEC, (65536, 1024)),
     Contest(workloads.MATVEC, (1024, 65536)),
-    Contest(workloads.TRANSPOSE, (16384, 16384)),
+    Contest(workloads.TRANSPOSE, (16384, 16384), beside_a_copy=True),
     Contest(workloads.SUM, (2**28,)),
-    Contest(workloads.SCAN, (2**28,)),
+    Contest(workloads.SCAN, (2**28,), beside_a_copy=True),
     Contest(workloads.HISTOGRAM, (2**28,), "uniform"),
     Contest(workloads.HISTOGRAM_OF_EQUAL_BYTES, (2**28,), "equal"),
-    Contest(workloads.MATMUL, (4096, 4096, 4096)),
+    Contest(SORT, (2**28,)),
+    Contest(CONVOLUTION, (16384, 16384), beside_a_copy=True),
+    Contest(SOFTMAX, (16384, 16384), beside_a_copy=True),
+    *(Contest(workloads.MATMUL, (n, n, n)) for n in (512, 1024, 2048, 4096, 8192)),
+    Contest(HALF_MATMUL, (4096, 4096, 4096)),
 )
 
 
@@ -81,7 +109,7 @@ class _Peers:
 
     title = "labkit's top steps beside the libraries"
     size_label = "job"
-    labels = (OURS, THEIRS)
+    labels = (OURS, THEIRS, COPY, cub.LABEL)
     sizes = tuple(contest.label for contest in CONTESTS)
     kernels = tuple(
         part for c in CONTESTS for part in (c.workload.ladder[-1].kernel, c.workload.ladder[-1].launcher)
@@ -90,33 +118,39 @@ class _Peers:
     def measure(self, quick: bool = False, left_out: dict[str, str] | None = None) -> Iterator[Measurement]:
         fitted = [contest.within(machine.usable_memory()) for contest in CONTESTS]
         # In very little memory, two shapes may shrink to the same one.
+        left_out = {} if left_out is None else left_out
         for contest in {contest.label: contest for contest in fitted}.values():
-            if left_out is None:
-                yield from contest.measure()
-            elif not contest.workload.peer_name.startswith("cuBLAS"):
-                left_out[contest.workload.name] = "the peer is CuPy's, and the board has no CuPy"
-            else:
-                try:
-                    yield from contest.measure()
-                except (NotForBoard, CudaError) as reason:
-                    left_out[contest.label] = str(reason).rstrip(".")
+            try:
+                yield from contest.measure(left_out)
+            except (NotForBoard, CudaError) as reason:
+                if isinstance(reason, CudaError) and not machine.twin():
+                    raise
+                left_out[contest.label] = str(reason).rstrip(".")
 
 
 experiment = _Peers()
 
 
+def pairs(timings: Timings) -> Iterator[tuple[Measurement, Measurement]]:
+    """Each of our times beside the fastest library's, and again beside a copy's where there is one."""
+    for ours in timings.series(OURS):
+        others = [m for m in timings.measurements if m.size == ours.size and m is not ours]
+        yield ours, min((m for m in others if m.case != COPY), key=lambda m: m.time)
+        yield from ((ours, m) for m in others if m.case == COPY)
+
+
 def rows(timings: Timings) -> list[dict[str, Any]]:
-    """One row a contest. `ratio` is the peer's time over ours, so above 1 we are faster."""
+    """One row a pair. `ratio` is the peer's time over ours, so above 1 we are faster."""
     peer_names = {contest.workload.name: contest.workload.peer_name for contest in CONTESTS}
     table = []
-    for ours in timings.series(OURS):
+    for ours, peer in pairs(timings):
         case, _, work = str(ours.size).partition(": ")
-        theirs = timings[THEIRS, ours.size]
+        theirs = peer.time
         table.append(
             {
                 "case": case,
                 "work": work,
-                "peer": peer_names[case],
+                "peer": peer_names[case] if peer.case == THEIRS else peer.case,
                 "ratio": theirs / ours.time,
                 "seconds": float(ours.time),
                 "spread": ours.time.spread,

@@ -1,4 +1,4 @@
-"""The ladder of sums beside CuPy."""
+"""The ladder of sums beside CUB and CuPy."""
 
 from labkit.timing.workloads import SUM
 

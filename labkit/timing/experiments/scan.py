@@ -1,4 +1,4 @@
-"""The scan ladder beside CuPy and a plain copy."""
+"""The scan ladder beside CUB, CuPy and a plain copy."""
 
 from labkit.timing.workloads import SCAN, plain_copy
 

@@ -2,7 +2,6 @@
 
 from labkit.kernels import softmax
 from labkit.kernels.ladder import Array
-from labkit.timing.experiment import Modelled
 from labkit.timing.workloads import Workload, plain_copy, random_array
 
 
@@ -30,5 +29,4 @@ experiment = SOFTMAX.experiment(
     [1024, 2048, 4096, 8192, 16384],
     dimensions=2,
     extra=[plain_copy(2)],
-    modelled=Modelled("tx2", [1024]),
 )

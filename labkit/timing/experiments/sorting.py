@@ -1,4 +1,4 @@
-"""The sorting ladder beside CuPy."""
+"""The sorting ladder beside CUB and CuPy."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from labkit.kernels import sorting
 from labkit.kernels.ladder import Array, blocks_for
-from labkit.timing.experiment import Modelled
+from labkit.timing import cub
 from labkit.timing.workloads import Workload
 
 
@@ -32,11 +32,7 @@ SORT = Workload(
     peer=_cupy_sort,
     inputs=_random_keys,
     bytes_moved=lambda n: 8 * n,
+    in_cub=cub.SORT,
 )
 
-experiment = SORT.experiment(
-    "Sorting 32-bit keys",
-    "keys",
-    [2**k for k in range(16, 29, 3)],
-    modelled=Modelled("tx2", [4 * sorting.TILE], without=[SORT.peer_name]),
-)
+experiment = SORT.experiment("Sorting 32-bit keys", "keys", [2**k for k in range(16, 29, 3)])

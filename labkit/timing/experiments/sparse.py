@@ -15,7 +15,7 @@ from labkit.kernels import sparse
 from labkit.kernels.ladder import Array, Step
 from labkit.kernels.sparse_matrices import AVERAGE, LONG, arrays_of, even, skewed, to_ell
 from labkit.timing import Case, Experiment
-from labkit.timing.experiment import Modelled
+from labkit.timing.workloads import random_array
 
 #: The host makes a matrix of this many rows, and the GPU repeats it down the diagonal, which is far quicker.
 PIECE = 2**13
@@ -43,24 +43,18 @@ def _ell(piece: Any, copies: int) -> tuple[Array, ...]:
     return _repeated(columns, copies, PIECE), _repeated(values, copies)
 
 
-def vector(rows: int) -> Array:
-    import cupy
-
-    return cupy.asarray(np.random.default_rng(0).random(rows, np.float32))
-
-
 def _ours(step: Step, make: Callable[[int], Any], rows: int) -> Callable[[], object]:
     import cupy
 
     matrix = (_ell if step.name == sparse.ell.name else _csr)(make(PIECE), rows // PIECE)
-    return partial(step, *matrix, vector(rows), out=cupy.empty(rows, np.float32))
+    return partial(step, *matrix, random_array(rows), out=cupy.empty(rows, np.float32))
 
 
 def _cusparse(make: Callable[[int], Any], rows: int) -> Callable[[], object]:
     from cupyx.scipy.sparse import csr_matrix
 
     starts, columns, values = _csr(make(PIECE), rows // PIECE)
-    matrix, x = csr_matrix((values, columns, starts), shape=(rows, rows)), vector(rows)
+    matrix, x = csr_matrix((values, columns, starts), shape=(rows, rows)), random_array(rows)
     return lambda: matrix @ x
 
 
@@ -78,5 +72,4 @@ experiment = Experiment(
     memory=lambda rows: (rows + 2 * PIECE) * (8 * LONG + 12),  # ELL, on skewed rows.
     bytes_moved=lambda rows: rows * (8 * AVERAGE + 12),
     flops=lambda rows: 2 * AVERAGE * rows,
-    modelled=Modelled("orin-nano", [2**15], without=["even rows: cuSPARSE", "skewed rows: cuSPARSE"]),
 )
