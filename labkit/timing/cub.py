@@ -35,10 +35,11 @@ class Algorithm:
 
     @property
     def source(self) -> str:
+        taken, given = (_C_TYPES[kind.__name__] for kind in (self.input_type, self.output_type))
         return (
             f"#include <cub/device/{self.header}>\n"
-            f'extern "C" int run(void* scratch, size_t* bytes, const {_C_TYPES[self.input_type.__name__]}* in,\n'
-            f"                   {_C_TYPES[self.output_type.__name__]}* out, int n, cudaStream_t stream) {{\n"
+            f'extern "C" int run(void* scratch, size_t* bytes, const {taken}* in,\n'
+            f"                   {given}* out, int n, cudaStream_t stream) {{\n"
             f"    return cub::{self.call.replace('...', 'scratch, *bytes')};\n"
             "}\n"
         )
