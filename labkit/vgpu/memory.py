@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections import deque, namedtuple
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, cast
+from typing import Literal
 
 import numpy as np
 
@@ -19,7 +19,6 @@ from labkit.vgpu.textures import Textures
 Kind = Literal["device", "constant", "pinned", "write-combined", "mapped", "registered", "managed"]
 
 REGION = dtype_of(Region)
-_ROW: Any = cast(Any, namedtuple)("_ROW", REGION.names)
 LARGEST_ALLOCATION = 2 ** (DEVICE_RESERVATION_BITS - 1)
 #: This many freed allocations keep their addresses, so that a late access can be named.
 _QUARANTINE = 256
@@ -51,6 +50,10 @@ def _zeros(size: int, padding: int = 0) -> np.ndarray:
     return storage[start : start + size]
 
 
+def _address(data: np.ndarray | None) -> int:
+    return 0 if data is None else data.ctypes.data
+
+
 @dataclass(eq=False)
 class Allocation:
     number: int
@@ -76,7 +79,7 @@ class Memory:
         self.used_bytes = 0
         self.heap, self.textures = Heap(), Textures()
         self.lock = threading.RLock()
-        self._regions = np.zeros(64, REGION)
+        self._regions = bytearray()
         self._changed: set[int] = set()
         self._freed: deque[int] = deque()
         self._dropped: list[object] = []
@@ -87,7 +90,6 @@ class Memory:
     def restore(cls, allocations: Iterable[Allocation], count: int) -> Memory:
         """Memory that has made `count` allocations, and holds these under their own numbers and addresses."""
         memory, nothing = cls(), np.zeros(0, np.uint8)
-        memory._regions = np.zeros(count + 1, REGION)
         memory.allocations = [
             Allocation(n, device_address(n), 0, "device", nothing, freed=True) for n in range(count)
         ]
@@ -137,8 +139,6 @@ class Memory:
                 allocation.address = address or data.ctypes.data
                 self.host_allocations.append(allocation)
             self.allocations[number : number + 1] = [allocation]
-            if number == len(self._regions):
-                self._regions = np.concatenate([self._regions, np.zeros_like(self._regions)])
             self.used_bytes += allocation.size
             self._mark_changed(allocation)
             return allocation
@@ -190,25 +190,20 @@ class Memory:
         self._changed.add(allocation.number)
 
     def _update_regions(self) -> None:
+        self._regions = self._regions.ljust(len(self.allocations) * REGION.itemsize, b"\0")
         while self._changed:
             allocation = self.allocations[self._changed.pop()]
-            self._regions[allocation.number] = _ROW(
-                space=Space.CONSTANT if allocation.kind == "constant" else Space.GLOBAL,
-                number=allocation.number,
-                address=allocation.address,
-                data=allocation.data.ctypes.data,
-                size=allocation.size,
-                freed=allocation.freed,
-                written=0 if allocation.written is None else allocation.written.ctypes.data,
-                changed=0,
-            )
+            row = Region.from_buffer(self._regions, allocation.number * REGION.itemsize)
+            row.space = Space.CONSTANT if allocation.kind == "constant" else Space.GLOBAL
+            row.number, row.address, row.size = allocation.number, allocation.address, allocation.size
+            row.data, row.written = _address(allocation.data), _address(allocation.written)
+            row.freed = allocation.freed
 
     def regions(self, spare: int) -> np.ndarray:
         """A launch's own copy of the table of regions, with empty rows at the end."""
         with self.lock:
             self._update_regions()
-            used = self._regions[: len(self.allocations)].tobytes()
-        return np.frombuffer(bytearray(used + bytes(spare * REGION.itemsize)), REGION)
+            return np.frombuffer(self._regions + bytes(spare * REGION.itemsize), REGION)
 
     def find(self, address: int) -> Allocation | None:
         """The allocation that an address is meant for, even if it is freed or the address is past its end."""

@@ -21,21 +21,15 @@ from labkit.vgpu.engine import compiled_tier
 from labkit.vgpu.host import loader
 
 CARD = Path(__file__).with_name("card")
-EAGER = {"FIXED_COST": 1, "COST_EACH": 0, "_CHAIN_COST": 1, "_CHAIN_COST_EACH": 0}
+EAGER = {"FIXED_COST": 1, "COST_EACH": 0, "_CHAIN_COST": 1, "_UNIFORM_COST": 0}
 EAGER |= {"_CALL_COST": 0, "_MOST_AT_ONCE": 25, "_REVIEW_GROWTH": 1}
 
 
 @pytest.fixture
 def compile_all(monkeypatch):
     """After a call, each launch ends by compiling up to 25 of its busiest shapes of run or chain."""
-    written = []
-    for method in ("write", "write_before"):
-        write = getattr(compiled_tier.RunWriter, method)
-        monkeypatch.setattr(
-            compiled_tier.RunWriter,
-            method,
-            lambda *args, write=write: (written.append(args[1]), write(*args)),
-        )
+    written, write = [], compiled_tier.write
+    monkeypatch.setattr(compiled_tier, "write", lambda *args: written.append(args[1]) or write(*args))
 
     def start(chains=True):
         for name, value in (EAGER | ({} if chains else {"_CHAIN_COST": math.inf})).items():
@@ -243,6 +237,22 @@ def test_a_chain_misses_no_bad_index(rows, columns, shift):
 
     interpreted, compiled, has_chain = in_both_tiers(WINDOW_SUMS, run)
     assert (compiled, has_chain) == (interpreted, True)
+
+
+def test_the_chains_of_an_unrolled_loop_share_their_code_and_keep_their_offsets(gpu, compile_all):
+    import cupy as cp
+
+    body = "#pragma unroll\nfor (int k = 0; k < 200; k++) total = total * factor + p[threadIdx.x + 1L + k];"
+    head = 'extern "C" __global__ void k(const unsigned* p, unsigned* out, unsigned factor)'
+    kernel = cp.RawKernel(f"{head} {{ unsigned total = 1;\n{body}\nout[threadIdx.x] = total; }}", "k")
+    values, total = np.random.default_rng(0).integers(2**32, size=300, dtype=np.uint32), np.ones(64, "u4")
+    for k in range(200):
+        total = total * np.uint32(77) + values[1 + k : 65 + k]
+    written = compile_all()
+    for _ in range(3):
+        kernel((1,), (64,), (cp.asarray(values), out := cp.zeros(64, np.uint32), np.uint32(77)))
+        np.testing.assert_array_equal(out.get(), total)
+    assert 0 < sum(bool(shape.addresses) for shape in written) < 200 // 32
 
 
 # One run of a Numba kernel, or two.

@@ -74,14 +74,15 @@ class State(Record):
     banks: int
 
 
-_traffic_at = table_of(RegionTraffic)
+_traffic_at, _TRAFFIC_BYTES = table_of(RegionTraffic), ctypes.sizeof(RegionTraffic)
 
 
 class Counters:
     def __init__(self, state: State, launch: Launch, buffers: Buffers, enabled: bool) -> None:
         length, regions = (launch.code_length, launch.memory.region_count) if enabled else (0, 0)
         state.tallies, self.raw = buffers.words(length + 1, _COLUMNS)
-        state.traffic, self._traffic = buffers.words(regions, ctypes.sizeof(RegionTraffic) // 8)
+        state.traffic, self._traffic = buffers.words(regions, _TRAFFIC_BYTES // 8)
+        self._first = state.traffic
         state.distinct = buffers.zeros(2 * ROW_BYTES)
         state.banks, state.enabled = state.distinct + ROW_BYTES, enabled
 
@@ -96,9 +97,11 @@ class Counters:
         return self._traffic.view(dtype_of(RegionTraffic))[:, 0]
 
     def touched(self) -> list[tuple[int, RegionTraffic]]:
-        """The regions with any traffic, by number."""
+        """The regions with any traffic, by number. They last as long as these counters do."""
         numbers = (self._traffic[:, 0] | self._traffic[:, 1]).nonzero()[0].tolist()
-        return [(number, RegionTraffic.from_buffer_copy(self._traffic[number])) for number in numbers]
+        return [
+            (number, RegionTraffic.from_address(self._first + number * _TRAFFIC_BYTES)) for number in numbers
+        ]
 
 
 @inlined

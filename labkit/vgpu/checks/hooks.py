@@ -55,7 +55,7 @@ class States(Record):
 
 @record
 class Permit(Record):
-    """Lets one warp load in one pattern from one region, until it does anything else with memory."""
+    """Lets one warp load in one pattern from one region, for as long as it does nothing but load."""
 
     #: The least address that its first lane may have, and the greatest. These bits of it have to be 0.
     lowest: int

@@ -102,12 +102,11 @@ def set_up(
     """`pointee` gives the allocation that a parameter or a variable's address points to."""
     state.enabled, state.planes = True, PLANES_WITH_ATOMICS if program.has_atomics else PLANES
     state.uses_stamps = not program.uses_heap
-    state.global_shadows, shadows = buffers.words(launch.memory.region_count, ctypes.sizeof(Shadow) // 8)
-    watched = shadows[:, 0]
+    state.global_shadows = buffers.table(Shadow, count := launch.memory.region_count)
     # A read can race only in memory that the kernel writes. A store of unknown origin may go anywhere.
-    for bases in program.store_bases:
-        numbers = [allocation.number for allocation in map(pointee, bases) if allocation]
-        watched[numbers or slice(None)] = 1
+    found = ([item.number for item in map(pointee, bases) if item] for bases in program.store_bases)
+    for number in {number for numbers in found for number in numbers or range(count)}:
+        _shadow_of(state, number).watched = 1
     if shared := launch.schedule.resident_limit * launch.memory.shared_count:
         state.shared_shadows, state.logs = buffers.table(Shadow, shared), buffers.table(read_log.Log, shared)
     if program.has_atomics and program.code["is_block_scoped"][program.code["unit"] == Unit.MEMORY].any():
@@ -117,9 +116,13 @@ def set_up(
         state.narrow_sites = buffers.address(narrow)
 
 
+def _shadow_of(state: State, region: int) -> Shadow:
+    return Shadow.from_address(state.global_shadows + region * ctypes.sizeof(Shadow))
+
+
 def forget(state: State, region: int, offset: int, size: int) -> None:
     if state.enabled:
-        shadow = Shadow.from_address(state.global_shadows + region * ctypes.sizeof(Shadow))
+        shadow = _shadow_of(state, region)
         if shadow.cells not in (0, TOO_LARGE):
             first, end = offset >> shadow.granule_shift, -(-(offset + size) >> shadow.granule_shift)
             for plane in range(state.planes):

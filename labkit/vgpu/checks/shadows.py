@@ -22,7 +22,7 @@ TOO_LARGE = -1
 class Shadow(Record):
     """The shadow memory of one region."""
 
-    #: Whether reads are remembered even before the first write. It is the first word.
+    #: Whether reads are remembered even before the first write.
     watched: int
     #: A cell for each 2**granule_shift bytes. 0 before the first access, or TOO_LARGE.
     cells: int

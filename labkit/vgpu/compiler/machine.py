@@ -32,12 +32,12 @@ def _context() -> llvm.ContextRef:
     return llvm.create_context()
 
 
-def object_code(ir: str) -> bytes:
+def object_code(ir: str, level: int = 2) -> bytes:
     target = _target()
     with _context() as context, llvm.parse_assembly(ir, context) as module:
         module.triple, module.data_layout = target.triple, str(target.target_data)
         module.verify()
-        tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+        tuning = llvm.create_pipeline_tuning_options(speed_level=level)
         tuning.loop_vectorization, tuning.loop_unrolling = True, False
         passes = llvm.create_pass_builder(target, tuning)
         passes.getModulePassManager().run(module, passes)

@@ -45,7 +45,7 @@ from labkit.vgpu.state.records import (
 )
 
 #: The accesses for which `_repeat` is compiled, numbered from 1. The last two items are for `assuming`.
-_FORMS = tuple(
+FORMS = tuple(
     (
         number,
         op,
@@ -58,6 +58,7 @@ _FORMS = tuple(
         product((4, 8), (Op.LOAD, Op.STORE), (Space.SHARED, Space.GLOBAL)), 1
     )
 )
+LOAD_FORMS = tuple(form for form in FORMS if form[1] == Op.LOAD)
 
 
 @inlined
@@ -69,17 +70,17 @@ def may_repeat(launch: Launch, pc: int) -> bool:
 def last_region(launch: Launch, block: Block, recent: patterns.Recent) -> int:
     """The address of the Region in which a micro-op that may repeat was last."""
     table = launch.memory.regions
-    for number, _op, _size, space, _fixed, _placed in _FORMS:
+    for number, _op, _size, space, _fixed, _placed in FORMS:
         if space == Space.SHARED and recent.form == number:
             table = block.shared_arrays
     return table + recent.region * REGION_BYTES
 
 
 @inlined
-def repeat(launch: Launch, block: Block, warp: Warp, uop: MicroOp, pc: int, lanes: int) -> bool:
+def repeat(launch: Launch, block: Block, warp: Warp, uop: MicroOp, pc: int, lanes: int, forms: tuple) -> bool:
     """The usual case: the same pattern as last time, in the same region, and plainly legal. False if not."""
     recent = patterns.recent_at(launch.recent_patterns, pc)
-    for number, _op, _size, space, fixed, placed in _FORMS:
+    for number, _op, _size, space, fixed, placed in forms:
         if recent.form == number:
             is_shared = space == Space.SHARED
             region = region_at(block.shared_arrays if is_shared else launch.memory.regions, recent.region)
@@ -125,7 +126,7 @@ def _expect_repeat(launch: Launch, uop: MicroOp, pc: int, region: Region) -> Non
     recent.form, recent.region = 0, region.number
     is_simple = uop.count == 1 and uop.role == Role.DATA and uop.guard | uop.is_update == 0
     if recent.last and launch.pattern and is_simple and not hooks.sees_each_request(launch, uop):
-        for number, op, size, space, _fixed, _placed in _FORMS:
+        for number, op, size, space, _fixed, _placed in FORMS:
             if uop.op == op and uop.size == size and region.space == space:
                 recent.form = number
 

@@ -15,16 +15,19 @@ from labkit.vgpu.isa.registers import as_set
 
 #: A longer one would keep Ctrl-C waiting while it is compiled.
 LONGEST = 256
+#: More would gain little, and the CPU could no longer overlap one group of lanes with the next.
+_MOST_LOADS = 32
 _OP, _MASK, _SIGN, _BITS = map(MEANING.index, ("op", "result_mask", "sign", "bits"))
 
 
 def chain_at(code: list[MicroOp], start: int, targets: set[int]) -> list[MicroOp]:
     """It ends before any of the `targets` of branches, since a loop begins a chain of its own there."""
-    end, loaded = start, 0
+    end, loaded, loads = start, 0, 0
     for uop in code[start : start + LONGEST]:
         if uop.op == Op.LOAD:
             is_plain = uop.count == 1 and uop.role == Role.DATA and not uop.guard
-            fits, loaded = is_plain and not as_set([uop.a]) & loaded, loaded | as_set([uop.v0])
+            fits = is_plain and loads < _MOST_LOADS and not as_set([uop.a]) & loaded
+            loaded, loads = loaded | as_set([uop.v0]), loads + 1
         else:
             depends, result = as_set([uop.a, uop.b, uop.c, uop.e]) & loaded, as_set([uop.d])
             fits = uop.run_end != 0 and not (depends and uop.op == Op.CHECK_INDEX)

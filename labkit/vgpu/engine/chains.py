@@ -4,6 +4,7 @@ Loads whose addresses differ by the same amount in every lane are a series. Thei
 the checks are asked once for a permit that covers them all. A load with no permit goes the long way.
 """
 
+from labkit.core.trace import WARP_SIZE
 from labkit.vgpu.checks import hooks
 from labkit.vgpu.engine import access
 from labkit.vgpu.engine.transfer import load_pattern
@@ -16,9 +17,9 @@ from labkit.vgpu.state.native import (
     call_address,
     compiled,
     copy_lanes,
-    copy_of,
     inlined,
     lanes_matching,
+    side_by_side,
     table_of,
     words,
 )
@@ -35,8 +36,8 @@ _SHARED, _GLOBAL = ((("space", space),) for space in (Space.SHARED, Space.GLOBAL
 class Series(Record):
     #: The row of the part of its addresses that varies.
     row: int
-    #: The value of `Chain.stamp` for which the rest holds.
-    stamp: int
+    #: The pass for which the rest holds. It is negated if there is no permit in that pass.
+    asked_in: int
     pattern: int
     region: int
     permit: hooks.Permit
@@ -45,6 +46,8 @@ class Series(Record):
 @record
 class Load(Record):
     pc: int
+    #: A copy of its micro-op, with the discarded register for the address and for the result.
+    uop: int
     series: int
     #: Its address register would hold the series' row plus this.
     offset: int
@@ -62,8 +65,8 @@ class Chain(Record):
     #: A table of Loads.
     loads: int
     load_count: int
-    #: It rises whenever the permits lapse.
-    stamp: int
+    #: How often it has been executed.
+    passes: int
 
 
 _chain_at, _load_at, _series_at = table_of(Chain), table_of(Load), table_of(Series)
@@ -75,16 +78,17 @@ def execute(launch: Launch, block: Block, warp: Warp, address: int, start: int) 
     chain = _chain_at(address, 0)
     if not call_address(chain.before, warp.registers, launch.constants_end, ALL_LANES, chain.rows):
         return start
-    chain.stamp += 1
+    chain.passes += 1
     for index in range(chain.load_count):
         item = _load_at(chain.loads, index)
-        series, uop = _series_at(item.series, 0), micro_op_at(launch.code, item.pc)
+        series, uop = _series_at(item.series, 0), micro_op_at(item.uop, 0)
         first = ((words(series.row)[0] + item.offset + uop.offset) & uop.address_mask) + uop.window
-        if series.stamp != chain.stamp or not hooks.covers(series.permit, first):
-            series.stamp = chain.stamp if _renew(launch, block, warp, uop, item.pc, series, first) else 0
-        if series.stamp == 0 or not _load_permitted(launch, assuming(uop, _PLAIN), item, series, first):
+        has_permit = series.asked_in == chain.passes and hooks.covers(series.permit, first)
+        if not has_permit and series.asked_in != -chain.passes:
+            has_permit = _renew(launch, block, warp, uop, item.pc, series, first)
+            series.asked_in = chain.passes if has_permit else -chain.passes
+        if not (has_permit and _load_permitted(launch, assuming(uop, _PLAIN), item, series, first)):
             _load_in_full(launch, block, warp, item)
-            chain.stamp += 1
     call_address(chain.after, warp.registers, launch.constants_end, ALL_LANES, chain.rows)
     return chain.end
 
@@ -126,10 +130,9 @@ def _load_permitted(launch: Launch, uop: MicroOp, item: Load, series: Series, fi
 
 @compiled
 def _load_in_full(launch: Launch, block: Block, warp: Warp, item: Load) -> None:
-    """By way of the register that holds nothing."""
-    uop = copy_of(micro_op_at(launch.code, item.pc))
-    uop.a = uop.v0 = 0
-    uop.offset += item.offset
-    copy_lanes(warp.registers, _series_at(item.series, 0).row, -1, ALL_LANES)
-    access.execute(launch, block, warp, uop, item.pc, ALL_LANES)
+    uop, varying = micro_op_at(item.uop, 0), words(_series_at(item.series, 0).row)
+    for lane in side_by_side(WARP_SIZE):
+        words(warp.registers)[lane] = varying[lane] + item.offset
+    if not access.repeat(launch, block, warp, uop, item.pc, ALL_LANES, access.LOAD_FORMS):
+        access.execute(launch, block, warp, uop, item.pc, ALL_LANES)
     copy_lanes(item.target, warp.registers, -1, ALL_LANES)

@@ -17,26 +17,26 @@ from labkit.vgpu.compiler import machine
 from labkit.vgpu.compiler.translator import Translator
 from labkit.vgpu.engine.arithmetic import Run
 from labkit.vgpu.engine.chain_shapes import LONGEST, chain_at, simplified
-from labkit.vgpu.engine.chains import IN_COMMON, Chain, Load, Series
-from labkit.vgpu.engine.run_code import RunWriter, scratch_rows
-from labkit.vgpu.engine.run_shapes import Shape, Source, shape_of
-from labkit.vgpu.isa.micro_op import ROW_BYTES, MicroOp, Rounding
+from labkit.vgpu.engine.chain_tables import lay_out
+from labkit.vgpu.engine.run_code import write
+from labkit.vgpu.engine.run_shapes import Shape, shape_of
+from labkit.vgpu.isa.micro_op import MicroOp, Rounding
 from labkit.vgpu.isa.operations import Op
 from labkit.vgpu.isa.program import Program
 from labkit.vgpu.isa.record import dtype_of
-from labkit.vgpu.isa.registers import live_before, micro_ops, operands, varying_before
+from labkit.vgpu.isa.registers import as_set, live_before, micro_ops, varying_before
 from labkit.vgpu.state.buffers import Buffers
 
 #: Compiling a run takes as long as interpreting this many micro-ops, and that many more for each of its own.
 FIXED_COST, COST_EACH = 1_000_000, 120_000
+#: The same for a chain, and for each of its micro-ops that gives nothing that differs by lane.
+_CHAIN_COST, _UNIFORM_COST = 2_000_000, 50_000
 #: Calling a compiled run takes as long as interpreting this many.
 _CALL_COST = 1
-#: The same for a chain, whose steps are many and mostly the same for every lane.
-_CHAIN_COST, _CHAIN_COST_EACH = 2_000_000, 70_000
 #: For each of its loads, a chain saves this many more than compiled runs would.
-_LOAD_GAIN = 5
+_LOAD_GAIN = 3
 #: The most to compile at once, as such a cost, so that Ctrl-C is soon heard.
-_MOST_AT_ONCE = 30_000_000
+_MOST_AT_ONCE = 20_000_000
 #: A run is looked at if it would repay the cost together with this many others of its shape.
 _MOST_SHARING = 16
 #: The runs are reviewed each time that the work has grown by this factor.
@@ -59,7 +59,7 @@ class Tier:
         self._work = self._reviewed = 0
         self._next_review = 0.0
         self._shapes: dict[tuple[int, int], _Placed | None] = {}
-        self._functions: dict[Shape, int] = {}
+        self._functions: dict[Shape, list[int]] = {}
         self._chains: dict[int, list[MicroOp]] = {}
         self._has_chains = not hooks.may_begin_to_watch(program)
         #: What the engine knows only by address.
@@ -114,40 +114,46 @@ class Tier:
         gains = self.runs["count"] * expected_growth * (lengths - _CALL_COST) * (self._attempts < 2)
         chains, room = self._hot_chains(gains, expected_growth)
         runs, shapes = self._hot_runs(gains, room)
-        if chains or shapes:
-            module = Translator()
-            for number, shape in enumerate(shapes):
-                RunWriter(module, shape).write(f"run{number}")
-            for start, (shape, _) in chains.items():
-                RunWriter(module, shape).write_before(f"before{start}")
-                RunWriter(module, shape).write_after(f"after{start}")
-            self._libraries.append(library := machine.Library(machine.object_code(str(module))))
-            self._functions |= {shape: library.address(f"run{at}") for at, shape in enumerate(shapes)}
-            for start, (shape, rows) in chains.items():
-                self._add_chain(start, shape, rows, library)
+        self._compile([*(shape for shape, _ in chains.values()), *shapes])
+        for start, (shape, rows) in chains.items():
+            chain = lay_out(self._buffers, start, self._chains[start], shape, rows)
+            chain.before, chain.after = self._functions[shape]
+            self.runs["chain"][start] = ctypes.addressof(chain)
         for shape in runs.keys() & self._functions.keys():
             for start, rows in runs[shape].items():
                 table = self._buffers.address(np.array(rows, np.int64))
-                self.runs[["function", "rows", "count"]][start] = self._functions[shape], table, 0
+                self.runs[["function", "rows", "count"]][start] = *self._functions[shape], table, 0
                 self._attempts[start] += 1
+
+    def _compile(self, shapes: list[Shape]) -> None:
+        module = Translator()
+        new = (shape for shape in dict.fromkeys(shapes) if shape not in self._functions)
+        if names := {shape: write(module, shape, f"run{number}") for number, shape in enumerate(new)}:
+            self._libraries.append(library := machine.Library(machine.object_code(str(module), level=1)))
+            self._functions |= {shape: [*map(library.address, names[shape])] for shape in names}
 
     def _hot_chains(self, gains: np.ndarray, expected_growth: float) -> tuple[dict[int, _Placed], float]:
         """With the room that is left. The `gains` of the runs in them become 0."""
         visits = self.runs["visits"] * expected_growth * self._has_chains * (self.runs["chain"] == 0)
-        chains, room, end = {}, float(_MOST_AT_ONCE), 0
-        warm = np.flatnonzero(visits * _LOAD_GAIN * LONGEST >= _CHAIN_COST).tolist()
-        for start in warm:
+        chains, paid, room, end = {}, set(self._functions), float(_MOST_AT_ONCE), 0
+        for start in np.flatnonzero(visits * _LOAD_GAIN * LONGEST >= _CHAIN_COST).tolist():
             if start < end or not (chain := self._chain_at(start)):
                 continue
             end, loads = start + len(chain), sum(uop.op == Op.LOAD for uop in chain)
-            gain = visits[start] * (
-                loads * _LOAD_GAIN + (len(chain) - loads) * (not self.runs["function"][start])
-            )
-            if (cost := _CHAIN_COST + _CHAIN_COST_EACH * len(chain)) <= min(gain, room):
+            interpreted = 0 if self.runs["function"][start] else len(chain) - loads
+            gain = visits[start] * (loads * _LOAD_GAIN + interpreted)
+            if gain >= _CHAIN_COST and (cost := self._cost_of(start, chain)) <= min(gain, room):
                 shape, rows = self._shape(start, chain, self._varying[start])
-                chains[start], room = (simplified(shape), rows), room - cost
+                chains[start] = (shape := simplified(shape)), rows
+                # Finding the shape takes a tenth of the time.
+                room -= cost / 10 if shape in paid else cost
+                paid.add(shape)
                 gains[start:end] = self.runs["count"][start:end] = self.runs["visits"][start:end] = 0
         return chains, room
+
+    def _cost_of(self, start: int, chain: list[MicroOp]) -> float:
+        varying = sum(bool(as_set([uop.d]) & self._varying[pc + 1]) for pc, uop in enumerate(chain, start))
+        return _CHAIN_COST + COST_EACH * varying + _UNIFORM_COST * (len(chain) - varying)
 
     def _hot_runs(
         self, gains: np.ndarray, room: float
@@ -165,22 +171,6 @@ class Tier:
                 chosen.append(shape)
                 room -= cost
         return runs, chosen
-
-    def _add_chain(self, start: int, shape: Shape, rows: list[int], library: machine.Library) -> None:
-        buffers, code, places = self._buffers, self._chains[start], scratch_rows(shape)
-        scratch = buffers.zeros(len(places) * ROW_BYTES)
-        pcs = [pc for pc, uop in enumerate(code, start) if uop.op == Op.LOAD]
-        loads = (Load * len(pcs)).from_address(buffers.table(Load, len(pcs)))
-        series: dict[tuple, int] = defaultdict(lambda: buffers.table(Series, 1))
-        for number, (load, pc, address) in enumerate(zip(loads, pcs, shape.addresses, strict=True)):
-            load.pc, load.series = pc, series[(address.varying, *operands(self._micro_ops[pc], IN_COMMON))]
-            Series.from_address(load.series).row = scratch + places[address.varying]
-            load.target = scratch + places[Source("loaded", number)]
-        chain = Chain.from_address(buffers.table(Chain, 1))
-        chain.end, chain.loads, chain.load_count = start + len(code), ctypes.addressof(loads), len(pcs)
-        chain.before, chain.after = library.address(f"before{start}"), library.address(f"after{start}")
-        chain.rows = buffers.address(np.array([scratch, chain.loads, *rows], np.int64)) + 16
-        self.runs["chain"][start] = ctypes.addressof(chain)
 
 
 _tiers: weakref.WeakKeyDictionary[Program, Tier] = weakref.WeakKeyDictionary()

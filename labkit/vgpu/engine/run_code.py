@@ -35,7 +35,17 @@ def scratch_rows(shape: Shape) -> dict[Source, int]:
     return {source: ROW_BYTES * number for number, source in enumerate(sources)}
 
 
-class RunWriter:
+def write(module: Translator, shape: Shape, name: str) -> list[str]:
+    """Returns the names of its functions: one for a run, and two for a chain."""
+    if not shape.addresses:
+        _Writer(module, shape).write(name)
+        return [name]
+    _Writer(module, shape).write_before(before := f"{name}_before")
+    _Writer(module, shape).write_after(after := f"{name}_after")
+    return [before, after]
+
+
+class _Writer:
     """Writes a function of a warp's registers, the constants, the lanes and a table of rows.
 
     It gives false, and changes nothing, if an index is in doubt or the warp is not as the shape expects.

@@ -1,6 +1,7 @@
 """Running a grid. Few blocks are resident at a time, and more only while those wait for others."""
 
 from labkit.vgpu.checks import hooks
+from labkit.vgpu.engine import block_order
 from labkit.vgpu.engine.block import Turn, allocate_slot, run_block, start_block
 from labkit.vgpu.state.native import compiled, copy_bytes, inlined, release, words
 from labkit.vgpu.state.records import BLOCK_BYTES, Launch, Status, block_at
@@ -35,7 +36,8 @@ def _should_start_another(launch: Launch) -> bool:
 def _start_another(launch: Launch) -> None:
     schedule = launch.schedule
     block = block_at(schedule.blocks, schedule.resident)
-    if block.warps == 0 and not allocate_slot(launch, block, schedule.resident):
+    has_order = schedule.order != 0 or block_order.shuffle(launch)
+    if not has_order or (block.warps == 0 and not allocate_slot(launch, block, schedule.resident)):
         launch.status = Status.OUT_OF_MEMORY
         return
     position = schedule.started % schedule.order_length

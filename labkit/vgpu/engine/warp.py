@@ -143,7 +143,7 @@ def _go_straight(launch: Launch, block: Block, warp: Warp, pc: int, end: int, la
                 run.visits += 1
             arithmetic.execute(launch, warp, pc, min(uop.run_end, end), lanes)
             pc = min(uop.run_end, end)
-        elif access.repeat(launch, block, warp, uop, pc, lanes):
+        elif access.repeat(launch, block, warp, uop, pc, lanes, access.FORMS):
             pc += 1
             if launch.status != Status.RUNNING or hooks.has_begun_to_watch(launch, warp):
                 break

@@ -12,6 +12,7 @@ from labkit.vgpu.explain.profile import profile_of
 from labkit.vgpu.host.run import EngineRun
 from labkit.vgpu.isa.addresses import Space
 from labkit.vgpu.lower.counterparts import Counterpart
+from labkit.vgpu.state.records import REGION_BYTES, Region
 
 _NO_REQUESTS, _NO_STEPS = RequestTable(), StepTable()
 
@@ -51,8 +52,8 @@ def summarise(
 def _traffic(counted: EngineRun, names: Names) -> list[Traffic]:
     result = []
     for number, traffic in counted.checks.counters.touched():
-        size, address = (int(counted.regions[name][number]) for name in ("size", "address"))
-        array = names.array(Space.GLOBAL, number, address)
+        region = Region.from_address(counted.launch.memory.regions + number * REGION_BYTES)
+        array, size = names.array(Space.GLOBAL, number, region.address), region.size
         assert array
         loaded = range(traffic.loaded_start, traffic.loaded_end)
         stored = range(traffic.stored_start, traffic.stored_end)

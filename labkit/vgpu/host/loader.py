@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 import psutil
@@ -38,10 +39,11 @@ def _working_memory() -> int:
     return psutil.virtual_memory().total // 2
 
 
-@functools.lru_cache(maxsize=1)
-def _shuffled(seed: tuple[int, ...], wave: int, remainder: int) -> np.ndarray:
-    random = np.random.default_rng(seed)
-    return np.concatenate([random.permutation(wave), random.permutation(remainder)])
+def _seed_bytes(seed: Sequence[int]) -> bytes:
+    """Each number takes as many words of 32 bits as it needs."""
+    return b"".join(
+        [int(number).to_bytes(4 * max(-(-int(number).bit_length() // 32), 1), "little") for number in seed]
+    )
 
 
 class _Template:
@@ -74,6 +76,7 @@ class _Template:
             region.space, region.number, region.address = Space.SHARED, number, SHARED_WINDOW + array.address
             region.size = plan.dynamic_shared_bytes if array.size is None else array.size
         limit = min(plan.block_count, plan.resident_limit if program.waits else _LONGEST_WAVE)
+        target = _OVERLAPPING_BLOCKS if program.has_updates else 1
         self.launch = Launch(
             code=program.code.ctypes.data,
             code_length=len(program.code),
@@ -92,8 +95,8 @@ class _Template:
             multiprocessors=plan.board.multiprocessors,
             schedule=Schedule(
                 order_length=min(limit, _LONGEST_WAVE),
-                resident_target=_OVERLAPPING_BLOCKS if program.has_updates else 1,
-                resident_limit=limit,
+                resident_target=target,
+                resident_limit=limit if program.waits else min(limit, target),
             ),
             memory=AddressSpace(
                 shared_arrays=ctypes.addressof(self._shared),
@@ -167,14 +170,9 @@ class Loader:
         launch.results = launch.constants_end = start + (len(values) - 2) * ROW_BYTES
         launch.addresses = launch.results + ROW_BYTES
 
-        schedule, count = launch.schedule, launch.block_count
-        wave = schedule.order_length
+        schedule, seed = launch.schedule, _seed_bytes(self._plan.seed)
         schedule.blocks = buffers.table(Block, schedule.resident_limit)
-        schedule.order = (
-            buffers.address(_shuffled(tuple(self._plan.seed), wave, count % wave))
-            if count > 1
-            else buffers.zeros(8)
-        )
+        schedule.seed, schedule.seed_length = buffers.holding(seed), len(seed) // 4
         self._fill_in(launch.memory)
         return launch
 
@@ -201,5 +199,4 @@ class Loader:
     def _add_region(self, space: AddressSpace, number: int, kind: Space, contents: bytes) -> None:
         region = Region.from_address(space.regions + number * REGION_BYTES)
         region.space, region.number, region.address = kind, number, device_address(number)
-        region.data, region.size = self._buffers.zeros(len(contents)), len(contents)
-        ctypes.memmove(region.data, contents, len(contents))
+        region.data, region.size = self._buffers.holding(contents), len(contents)

@@ -10,7 +10,7 @@ from labkit.vgpu.isa.record import Record
 
 _CACHE_LINE = 64
 #: Small tables are cut from a slab, since a launch needs a dozen and each allocation costs microseconds.
-_SLAB_BYTES = 2**12
+_SLAB_BYTES = 2**15
 
 
 class Buffers:
@@ -34,14 +34,20 @@ class Buffers:
             # NumPy leaves the pages of a large table untouched until they are used.
             self._slab = (
                 np.zeros(size + 2 * _CACHE_LINE, np.uint8)
-                if size >= _SLAB_BYTES
-                else bytearray(2 * _SLAB_BYTES)
+                if size + 2 * _CACHE_LINE >= _SLAB_BYTES
+                else bytearray(_SLAB_BYTES)
             )
             self._start = ctypes.addressof(ctypes.c_char.from_buffer(self._slab))  # type: ignore[arg-type]
             self._used = -self._start % _CACHE_LINE
             self._kept.append(self._slab)
         address = self._start + self._used
         self._used += size + -size % _CACHE_LINE
+        return address
+
+    def holding(self, contents: bytes) -> int:
+        """The address of a copy."""
+        at = (address := self.zeros(len(contents))) - self._start
+        memoryview(self._slab)[at : at + len(contents)] = contents  # type: ignore[arg-type]
         return address
 
     def table(self, kind: type[Record], length: int) -> int:

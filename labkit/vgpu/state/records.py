@@ -99,6 +99,9 @@ class Schedule(Record):
     #: Blocks start in the order of this permutation, repeated; the remainder has its own after it.
     order: int
     order_length: int
+    #: If `order` is 0, it is made from these words of 32 bits.
+    seed: int
+    seed_length: int
     blocks: int
     started: int
     finished: int
