@@ -172,7 +172,8 @@ class CudaCProgram:
 def _may_be_on_device(code: str) -> set[str]:
     """The source's words, less its plain constants, which only NVRTC makes device variables of."""
     qualified, constants = set(), set()
-    for statement in re.split(r"[;{}]", re.sub(r"//.*|/\*(?s:.*?)\*/", "", code)):
+    # A directive has no semicolon, and would pass for the start of the next statement.
+    for statement in re.split(r"[;{}]", re.sub(r"//.*|/\*(?s:.*?)\*/|(?m:^)[ \t]*#(?:\\\n|.)*", "", code)):
         declared = re.findall(r"\w+", re.sub(r"\[[^\]]*\]|\([^)]*\)|=[^,]*", "", statement))
         if {"__device__", "__constant__", "__managed__"} & set(declared):
             qualified.update(declared)

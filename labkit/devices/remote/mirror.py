@@ -31,10 +31,10 @@ Contents = dict[Allocation, np.ndarray]
 _CHUNK = 8 << 20
 _SAMPLE = 4096
 _MALLOC = re.compile(r"^\.extern \.func .* malloc$", re.MULTILINE)
-_POINTERS = "its memory holds pointers, which would mean nothing on the board"
+_POINTERS = "its memory holds pointers, which would mean nothing on the board, or numbers that look like them"
 _NARROW = "long or size_t, which has 32 bits on the board (long long has 64)"
 _MANAGED = "it uses managed memory, and LABKIT_MANAGED is off"
-_TEXTURES = re.compile(r"^\s*\{?\s*(tex|tld4|txq|suld|sust|suq)\.", re.MULTILINE)
+_TEXTURE_OPCODES = {"tex", "tld4", "txq", "suld", "sust", "suq"}
 
 
 def period_of(data: np.ndarray) -> int:
@@ -186,7 +186,7 @@ class Mirror:
             raise NotForBoard('it is neither extern "C" nor among the name_expressions')
         if _MALLOC.search(kernel.image.ptx[0]):
             raise NotForBoard("it calls malloc, and the board's heap cannot be kept equal to the twin's")
-        if _TEXTURES.search(kernel.image.ptx[0]):
+        if any(item.opcode in _TEXTURE_OPCODES for item in kernel.loaded.program.instructions):
             raise NotForBoard("it uses a texture or a surface, which only the twin has")
         require_nameable(kernel)
         module = self._module(kernel, source)

@@ -28,7 +28,12 @@ CODE = r"""
 #else
 #define WHERE 2
 #endif
+#if WHERE >= 1
 const int ONE = 1;
+#endif
+#define IN_CONSTANT_MEMORY \
+    __constant__
+const int TWO = 2;
 __constant__ int scale[ONE] = {1};
 __device__ int calls;
 struct Pair { int* to; int amount; };
@@ -49,6 +54,7 @@ typedef int Long;
 #endif
 extern "C" __global__ void longs(const Long* __restrict__ from, int* a) { *a = 10 * from[1] + WHERE; }
 extern "C" __global__ void one_long(Long n, int* a) { *a = 10 * (n % 7) + WHERE; }
+extern "C" __global__ void fetch(cudaTextureObject_t t, int* a) { *a = t ? tex1Dfetch<int>(t, TWO) : WHERE; }
 template <class T> __global__ void put(T* a) { *a = WHERE; }
 """
 
@@ -107,6 +113,14 @@ def test_results_are_the_boards_and_counters_the_twins(twin, cp, launch, module)
     launch("step", a, threads=1)
     assert (a.tolist(), calls.tolist()) == ([2, 1, 22, 23, 24, 25, 6, 7], [5])
     assert ([trace.kernel for trace in twin.traces], twin.findings) == (["step", "step"], [])
+
+
+def test_a_texture_keeps_back_only_the_kernel_that_reads_it(cp, launch, capsys):
+    a = cp.zeros(2, np.int32)
+    launch("fetch", np.uint64(0), a)
+    launch("step", a[1:])
+    assert a.tolist() == [1, 2]
+    assert "fetch ran on the virtual Jetson TX2 alone: it uses a texture" in capsys.readouterr().err
 
 
 def test_templates_structs_and_printf(cp, launch, capsys):
