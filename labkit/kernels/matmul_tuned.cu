@@ -1,6 +1,9 @@
 // The upper steps of the ladder that matmul.cu begins: out = a @ b, where a is rows x depth, and b is depth x cols.
+// Start at with_one_buffer, and look up each thing that it asks of its Worker. matmul.py picks the size of tile.
 
-// A block works out ROWS x COLS results, from slices SLICE deep. Each of its threads has MY_ROWS x MY_COLS of them.
+// Three sets of constants. A template is compiled once for each set that it is given as its Tile.
+// A block works out a tile of ROWS x COLS results, and each thread a patch of MY_ROWS x MY_COLS.
+// The block walks along a and b in slices, which are SLICE deep.
 struct Large { enum { ROWS = 128, COLS = 128, SLICE = 8, MY_ROWS = 16, MY_COLS = 8, THREADS = 128 }; };
 struct Medium { enum { ROWS = 64, COLS = 64, SLICE = 16, MY_ROWS = 8, MY_COLS = 8, THREADS = 64 }; };
 struct Small { enum { ROWS = 32, COLS = 32, SLICE = 32, MY_ROWS = 4, MY_COLS = 4, THREADS = 64 }; };
@@ -28,7 +31,9 @@ struct Worker {
     static constexpr int ROWS = Tile::ROWS, COLS = Tile::COLS, SLICE = Tile::SLICE;
     static constexpr int MY_ROWS = Tile::MY_ROWS, MY_COLS = Tile::MY_COLS;
     static_assert(Tile::THREADS * MY_ROWS * MY_COLS == ROWS * COLS, "Each result has one thread.");
-    // Two threads fetch eight neighbours of a, which make a sector.
+    // A quad is four neighbours in a row: one float4. The block's threads fetch a quad each from ROW_STEP rows at
+    // a time, and it takes QUADS such rounds to cover a slice. In a, two threads share a row, which makes a sector,
+    // and A_DOWN rounds reach the bottom before the next eight columns begin.
     static constexpr int A_ROW_STEP = Tile::THREADS / 2, A_DOWN = ROWS / A_ROW_STEP, A_QUADS = A_DOWN * SLICE / 8;
     static constexpr int B_ROW_STEP = Tile::THREADS / (COLS / 4), B_QUADS = SLICE / B_ROW_STEP;
     static constexpr int WARPS_ACROSS = COLS / (LANES_ACROSS * MY_COLS);
@@ -36,7 +41,11 @@ struct Worker {
     // Where in the slices this thread's first loads belong.
     const int a_row = threadIdx.x / 2, a_col = threadIdx.x % 2 * 4;
     const int b_row = threadIdx.x / (COLS / 4), b_col = threadIdx.x % (COLS / 4) * 4;
-    // The lanes zigzag along two rows at a time, so that four neighbours read only two float4s of each slice.
+    // The lanes zigzag along two rows at a time, so that four neighbours read only two float4s of each slice:
+    //     0  2  4 ... 14
+    //     1  3  5 ... 15
+    //    16 18 20 ... 30
+    //    17 19 21 ... 31
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int lane_row = lane / (2 * LANES_ACROSS) * 2 + lane % 2, lane_col = lane / 2 % LANES_ACROSS;
     // A thread's results are squares of 4 x 4, interleaved with those of the other lanes. This is the first.
@@ -49,12 +58,13 @@ struct Worker {
     float4 from_a[A_QUADS], from_b[B_QUADS];
     float totals[MY_ROWS][MY_COLS] = {};
 
+    // `{a, b, rows, depth, cols}` calls this. After the colon, each member is followed by its first value.
     __device__ Worker(const float* a, const float* b, long long rows, long long depth, long long cols)
         : depth(depth), cols(cols),
           rows_here(min(rows - top, (long long)ROWS)), cols_here(min(cols - left, (long long)COLS)),
           next_a(a + (top + a_row) * depth + a_col), next_b(b + b_row * cols + left + b_col) {}
 
-    // Four items, of which the first `inside` exist.
+    // Four items, of which the first `inside` exist. __ldg is a load of data that no thread writes.
     static __device__ float4 quad_at(const float* items, int inside) {
         if (WHOLE) return __ldg((const float4*)items);
         auto item = [&](int i) { return i < inside ? items[i] : 0.0f; };
@@ -101,7 +111,7 @@ struct Worker {
             *(float4*)&fragments.b[j] = *(const float4*)&slices.b[k][my_col + j * LANES_ACROSS];
     }
 
-    // To and fro, so that each multiply-add shares a factor with the one before, and reads one register fewer.
+    // To and fro, so that each multiply-add shares a factor with the one before, which the core still has at hand.
     __device__ void multiply(const Fragments<Tile>& fragments) {
         #pragma unroll
         for (int i = 0; i < MY_ROWS; ++i)
@@ -196,11 +206,11 @@ __device__ void with_pipeline(Worker<Tile, WHOLE> worker, Slices<Tile> (&slices)
     __syncthreads();
     worker.load(fragments[0], slices[current], 0);
     if (worker.depth > SLICE) worker.fetch(worker.depth - SLICE);
-    #pragma unroll 1
+    #pragma unroll 1  // One turn is over a thousand instructions already.
     for (long long depth_left = worker.depth; depth_left > 0; depth_left -= SLICE) {
         #pragma unroll
         for (int k = 0; k < SLICE; ++k) {
-            if (k == SLICE - 3) {
+            if (k == SLICE - 3) {  // Early enough for the stores to finish before the barrier.
                 worker.share(slices[current ^ 1]);
                 if (depth_left > 2 * SLICE) worker.fetch(depth_left - 2 * SLICE);
             }

@@ -155,7 +155,8 @@ EXERCISES = [
                 best=lambda rows, inner, cols: 4 * (rows * inner + inner * cols + rows * cols),
                 slack=1.5,
                 advice="The inputs are read many times, so they need memory that Thor's GPU caches, "
-                "with no copy. A NumPy array that a kernel is given directly is copied, even if registered.",
+                "with no copy. A NumPy array that a kernel is given directly is copied, even if registered. "
+                "Copying the result back counts too.",
             ),
             kernels_read(lambda rows, inner, cols: 4 * (rows * inner + inner * cols)),
             ENDS_BY_WAITING,

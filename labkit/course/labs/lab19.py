@@ -9,7 +9,7 @@ import numpy as np
 
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
 from labkit.course.host_code import kernels_read
-from labkit.course.labs._programs import calls_one_of, copies_budget
+from labkit.course.labs._programs import DESTROYS_ALL, calls_one_of, copies_budget
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.outcome import Outcome
 
@@ -97,6 +97,7 @@ EXERCISES = [
             ),
             kernels_read(lambda n: 4 * n),
             *TEAMWORK,
+            *DESTROYS_ALL,
         ],
         hints=[
             "In `main`, `gains` and `pixels` are symbols, and three lines use them as pointers.",
@@ -115,6 +116,7 @@ EXERCISES = [
             copies_budget(lambda: 2, "One `cudaMemcpy2D` moves all the rows."),
             kernels_read(lambda height, width: 4 * height * width),
             *TEAMWORK,
+            *DESTROYS_ALL,
             Budget(
                 "sectors written",
                 "global_store_sectors",
@@ -150,6 +152,7 @@ EXERCISES = [
             ),
             kernels_read(lambda samples: samples.nbytes),
             *TEAMWORK,
+            *DESTROYS_ALL,
         ],
         hints=[
             "List all that the kernel reads or writes: the samples, the table, the lengths and `out`. "
@@ -202,6 +205,7 @@ EXERCISES = [
                 advice='Print it with `fprintf(stderr, "%g ms\\n", ms)`.',
             ),
             *TEAMWORK,
+            *DESTROYS_ALL,
         ],
         hints=[
             "Get the numbers right first. Then change the host's arrays to pinned ones, and add the events.",

@@ -11,7 +11,7 @@ from labkit.core.operation import Operation
 from labkit.course.exercise import Case, Exercise, Output, Rule, floats
 from labkit.course.host_code import kernels_read, traffic_budget
 from labkit.course.illustration import timeline
-from labkit.course.labs._programs import copies_budget
+from labkit.course.labs._programs import DESTROYS_ALL, copies_budget
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.outcome import Outcome
 
@@ -87,6 +87,7 @@ EXERCISES = [
             copies_budget(lambda: 0, "CPU and GPU share one DRAM here. Keep both arrays in managed memory."),
             kernels_read(lambda n: 8 * n),
             *TEAMWORK,
+            *DESTROYS_ALL,
         ],
         hints=[
             "Mark each line on which the CPU touches `a` or `b`. What is the GPU doing just then?",
@@ -110,6 +111,7 @@ EXERCISES = [
             ),
             kernels_read(lambda n: 8 * n),
             *TEAMWORK,
+            *DESTROYS_ALL,
         ],
         hints=[
             "There are three arrays. For each, who uses it, and how often does the GPU touch an item?",
@@ -137,6 +139,7 @@ EXERCISES = [
             ),
             kernels_read(lambda rounds, n: 4 * rounds * n),
             *TEAMWORK,
+            *DESTROYS_ALL,
         ],
         hints=[
             "The default stream cannot be captured. Make a stream, and name it in all three launches.",
@@ -170,6 +173,7 @@ EXERCISES = [
             ),
             kernels_read(lambda count, n: 4 * count * n),
             *TEAMWORK,
+            *DESTROYS_ALL,
         ],
         hints=[
             "Use two buffers in turn, so that `scanf` fills one while the kernel reads the other.",

@@ -25,7 +25,8 @@ def copy_in_flight(fault: ResolvedFault) -> Finding:
         ),
         Progress.IN_GROUP: (
             "its group has not been waited for",
-            f"Wait for it first: {_WAIT} waits for all but the n latest groups.{then}",
+            f"Wait for it first: {_WAIT} waits for all but the n latest groups, so a turn with nothing "
+            f"to copy must still commit one.{then}",
         ),
         Progress.ON_BARRIER: (
             "this thread has not waited for its barrier",

@@ -87,6 +87,8 @@ ANSWERS = {
             ({"&ms, start, stop": "&ms, stop, start"}, UNTIMED),
             (IN_A_STREAM | {"cudaEventRecord(stop, s);": "cudaStream_t idle; cudaStreamCreate(&idle);"
                             "cudaEventRecord(stop, idle); cudaStreamDestroy(idle);"}, UNTIMED),
+            ({"CHECK(cublasDestroy(handle));": ""}, "a cuBLAS handle is never destroyed"),
+            ({"CHECK(cudaEventDestroy(stop));": ""}, "an event is never destroyed"),
             (FROM_THE_UPLOAD, "its time includes a copy"),
             ({DOWNLOAD: "", STOP: DOWNLOAD + STOP}, "its time includes a copy"),
             ({r'fprintf(stderr, "%g ms (modelled, on a virtual GPU)\n", ms);': ""}, "not print the time"),

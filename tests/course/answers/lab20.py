@@ -34,6 +34,7 @@ ANSWERS = {
             # As if the capture had run the first round.
             ({"int round = 0": "int round = 1"}, r"`out\[0\]` is"),
             ({"fade<<<blocks, 256, 0, stream>>>": "fade<<<blocks, 256>>>"}, "spoils the capture"),
+            ({"CHECK(cudaGraphExecDestroy(ready));": ""}, "an executable graph is never destroyed"),
             # All the rounds in one graph.
             ({ROUNDS: "", BEGIN: f"{BEGIN} {ROUNDS} {{", "CHECK(cudaGetLastError());": "}"},
              "more than six launches"),
