@@ -182,7 +182,9 @@ class Mirror:
         used: Contents,
     ) -> Step:
         source = kernel.image.cuda_source
-        if source is None or kernel.image.symbol not in source.kernels:
+        if source is None:
+            raise NotForBoard("it was generated or loaded ready-built, so there is no source to send")
+        if kernel.image.symbol not in source.kernels:
             raise NotForBoard('it is neither extern "C" nor among the name_expressions')
         if _MALLOC.search(kernel.image.ptx[0]):
             raise NotForBoard("it calls malloc, and the board's heap cannot be kept equal to the twin's")

@@ -123,6 +123,11 @@ def test_a_texture_keeps_back_only_the_kernel_that_reads_it(cp, launch, capsys):
     assert "fetch ran on the virtual Jetson TX2 alone: it uses a texture" in capsys.readouterr().err
 
 
+def test_a_generated_kernel_stays_on_the_twin_and_says_why(cp, capsys):
+    assert cp.ElementwiseKernel("T x", "T y", "y = x + 1", "more")(cp.arange(2)).tolist() == [1, 2]
+    assert "so there is no source to send" in capsys.readouterr().err
+
+
 def test_templates_structs_and_printf(cp, launch, capsys):
     a, b = cp.zeros(1, np.float32), cp.zeros(1, np.int32)
     launch("put<float>", a)
