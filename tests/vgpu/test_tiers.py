@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from numba import cuda, float32
 
@@ -452,4 +452,41 @@ def test_an_array_that_whole_warps_go_through_in_order_needs_no_cells(monkeypatc
     monkeypatch.setattr(loader, "_templates", {})
     with labkit.virtual(quiet=True) as gpu:
         doubled[1024, 256](np.ones(2**18 + 1, np.float32), is_shifted)
+    assert [finding.kind for finding in gpu.findings] == kinds
+
+
+# Marks.
+
+FILLS = r"""
+extern "C" __global__ void k(int* p, int start, int end, int gap, int reader, int stride, int* out) {
+    for (int i = start + threadIdx.x; i < end; i += 64) if (i != gap) p[i] = 1;
+    __syncthreads();
+    out[threadIdx.x] = p[reader + stride * threadIdx.x];
+}"""
+WORDS = 2**18 + 3
+
+
+@settings(max_examples=60)
+@given(
+    start=st.sampled_from([0, 0, 8, 3]),
+    end=st.sampled_from([WORDS, WORDS, WORDS - 1, WORDS // 2]),
+    gap=st.sampled_from([-1, -1, 5, 100_001]),
+    reader=st.sampled_from([0, 100_000, 99_997, WORDS // 2 - 40, WORDS - 127]),
+    stride=st.sampled_from([1, 1, 2]),
+)
+@example(start=0, end=WORDS, gap=-1, reader=0, stride=1)
+@example(start=0, end=WORDS, gap=100_001, reader=100_000, stride=1)
+def test_a_large_array_is_written_just_where_the_launch_wrote_it(start, end, gap, reader, stride):
+    words = np.arange(WORDS)
+    is_written = (start <= words) & (words < end) & (words != gap)
+    with labkit.virtual(quiet=True) as gpu:
+        import cupy as cp
+
+        p = cp.empty(WORDS, np.int32)
+        numbers = map(np.int32, (start, end, gap, reader, stride))
+        twins(FILLS)[0]((1,), (64,), (p, *numbers, cp.zeros(64, np.int32)))
+        flags = gpu.written_flags(gpu.find(p.data.ptr))
+    assert (flags is None) == is_written.all()
+    assert flags is None or np.array_equal(flags[: 4 * WORDS], is_written.repeat(4))
+    kinds = [] if is_written[reader + stride * np.arange(64)].all() else ["uninitialised"]
     assert [finding.kind for finding in gpu.findings] == kinds

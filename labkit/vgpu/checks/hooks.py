@@ -29,7 +29,7 @@ from labkit.vgpu.checks.faults import Faults
 from labkit.vgpu.isa.micro_op import MicroOp, Role
 from labkit.vgpu.isa.program import Program, Relocation
 from labkit.vgpu.isa.record import Record, record
-from labkit.vgpu.memory import Allocation
+from labkit.vgpu.memory import Allocation, Memory
 from labkit.vgpu.state.barriers import NamedBarrier
 from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.native import inlined, lanes_within, table_of
@@ -97,14 +97,18 @@ class Checks:
         happens_before.set_up(states.clock, launch, program, buffers, finds_faults)
         undefined.set_up(states.undefined, launch, program, buffers)
         extents.set_up(states.extents, program, buffers, arrays, resolve)
-        states.unwritten.enabled = finds_faults
         if finds_faults:
+            unwritten.set_up(states.unwritten, program)
             async_copies.set_up(states.async_copies, launch, program, buffers)
             textures.set_up(states.textures, launch, program, buffers, sampled)
             races.set_up(states.races, launch, program, buffers, pointee)
             aliases.set_up(states.aliases, launch, program, buffers)
         if debug:
             assigned.set_up(states.assigned, launch, buffers)
+
+    def settle(self, memory: Memory, allocations: Sequence[Allocation]) -> None:
+        """The run has paused or ended, and others may now look at the memory."""
+        unwritten.settle(self.states.unwritten, memory, allocations)
 
     def forget(self, region: int, offset: int, size: int) -> None:
         """These bytes of global memory have been freed, and their next use has no part in the last."""

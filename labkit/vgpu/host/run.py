@@ -121,6 +121,12 @@ class EngineRun:
 
     def advance(self, on_progress: Callable[[float], None]) -> None:
         """Run to the end or to a breakpoint. `on_progress` gets the fraction of the blocks that are done."""
+        try:
+            self._advance(on_progress)
+        finally:
+            self.checks.settle(self.memory, self.allocations)
+
+    def _advance(self, on_progress: Callable[[float], None]) -> None:
         run_grid, launch = entry.load().run_grid, self.launch
         launch.resumes = launch.status == Status.BREAKPOINT and launch.pause.pc in self._breakpoints
         while not self.has_ended:
