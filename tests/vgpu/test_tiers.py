@@ -459,6 +459,7 @@ def test_an_array_that_whole_warps_go_through_in_order_needs_no_cells(monkeypatc
 
 FILLS = r"""
 extern "C" __global__ void k(int* p, int start, int end, int gap, int reader, int stride, int* out) {
+    #pragma unroll 1
     for (int i = start + threadIdx.x; i < end; i += 64) if (i != gap) p[i] = 1;
     __syncthreads();
     out[threadIdx.x] = p[reader + stride * threadIdx.x];
