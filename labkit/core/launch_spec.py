@@ -43,6 +43,8 @@ class LaunchSpec:
     #: Decides the order of the blocks.
     seed: Sequence[int] = (0,)
     budget: int = DEFAULT_BUDGET
+    #: The bytes that the engine may take for itself, where that is more than half of the computer's.
+    memory_limit: int = 0
     #: How many requests and steps to keep for pictures.
     keep: int = 0
     #: False saves a Numba kernel's dry run. The counts are then its checked build's, which differ a little.

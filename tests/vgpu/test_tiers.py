@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 from numba import cuda, float32
 
 import labkit
+from labkit.devices.errors import UnsupportedKernel
 from labkit.vgpu.checks import races
 from labkit.vgpu.engine import compiled_tier
 from labkit.vgpu.host import loader
@@ -446,13 +447,28 @@ def doubled(a, is_shifted):
     a[i + is_shifted] = 2 * a[i]
 
 
-@pytest.mark.parametrize(("is_shifted", "kinds"), [(0, []), (1, ["unsupported"])])
-def test_an_array_that_whole_warps_go_through_in_order_needs_no_cells(monkeypatch, is_shifted, kinds):
+@pytest.fixture
+def double_within(monkeypatch):
+    """Doubles 1 MiB, for which the race detector's cells take 6, and gives the kinds of finding."""
     monkeypatch.setattr(loader, "_working_memory", lambda: 2**20)
-    monkeypatch.setattr(loader, "_templates", {})
-    with labkit.virtual(quiet=True) as gpu:
-        doubled[1024, 256](np.ones(2**18 + 1, np.float32), is_shifted)
-    assert [finding.kind for finding in gpu.findings] == kinds
+
+    def double(megabytes, is_shifted):
+        monkeypatch.setenv("LABKIT_MEMORY_MB", str(megabytes))
+        with labkit.virtual(quiet=True) as gpu:
+            doubled[1024, 256](np.ones(2**18 + 1, np.float32), is_shifted)
+        return [finding.kind for finding in gpu.findings]
+
+    return double
+
+
+def test_an_array_that_whole_warps_go_through_in_order_needs_no_cells(double_within):
+    assert double_within(4, is_shifted=0) == []
+
+
+def test_a_launch_that_cannot_be_checked_is_refused_until_the_limit_is_raised(double_within):
+    with pytest.raises(UnsupportedKernel, match="too little memory to run and check"):
+        double_within(4, is_shifted=1)
+    assert "race" in double_within(64, is_shifted=1)
 
 
 # Marks.

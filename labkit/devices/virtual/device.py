@@ -365,6 +365,7 @@ class VirtualDevice:
                 location=at,
                 seed=(self.settings.seed, self._launches),
                 budget=self.settings.budget,
+                memory_limit=self.settings.memory_limit,
                 keep=self._keep,
                 exact_counts=self.exact_counts or is_timed,
                 models_caches=self.models_caches or is_timed,

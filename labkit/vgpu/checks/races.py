@@ -52,7 +52,7 @@ from labkit.vgpu.state.native import (
     words,
 )
 from labkit.vgpu.state.patterns import Pattern, is_contiguous
-from labkit.vgpu.state.records import Block, Launch, Region, Warp
+from labkit.vgpu.state.records import Block, Launch, Region, Status, Warp
 
 
 class Narrow(IntEnum):
@@ -282,6 +282,8 @@ def _check(
         make_cells(launch, region, shadow, state.planes, lowest_bit(granule_size))
     if not _is_ready(shadow, clock, uop):
         report(launch, Problem.RACES_UNCHECKED, 0, 0, region, warp.thread, 0)
+        if shadow.cells == TOO_LARGE:
+            launch.status = Status.OUT_OF_MEMORY
         return
 
     site_bits, times = clock.site_bits, block_times_at(clock.blocks, block.slot)

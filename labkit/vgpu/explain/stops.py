@@ -100,8 +100,9 @@ def explain_stop(run: EngineRun, stop: Stop) -> Finding:
         ),
         "memory": (
             "unsupported",
-            "This computer has too little memory to run the launch on the virtual GPU.",
-            "Use a smaller input or smaller local arrays.",
+            "This computer has too little memory to run and check the launch on the virtual GPU.",
+            "Use a smaller input or smaller local arrays. The checks may take half of the computer's memory, "
+            "or LABKIT_MEMORY_MB megabytes if that is more.",
         ),
     }
     kind, message, fix = explanations[stop.reason]

@@ -104,7 +104,6 @@ class _Template:
                 stack=Region(space=Space.LOCAL, address=LOCAL_WINDOW + STACK_START, size=program.stack_bytes),
                 nowhere=Region(space=Space.NOWHERE),
             ),
-            heap_left=_working_memory(),
         )
 
 
@@ -163,6 +162,7 @@ class Loader:
     def launch(self) -> Launch:
         template, buffers = self._template, self._buffers
         launch, values = Launch.from_buffer_copy(template.launch), template.constants.copy()
+        launch.heap_left = max(_working_memory(), self._plan.memory_limit)
         for at, constant in template.relocations:
             values[at] = as_word(self.resolve(constant))
         start, rows = buffers.words(len(values), WARP_SIZE)
