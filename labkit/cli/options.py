@@ -26,3 +26,10 @@ on_option = click.option(
     expose_value=False,
     help="Use this machine's GPU, over ssh. 'local' is this one. The default is LABKIT_ON.",
 )
+
+without_option = click.option(
+    "--without",
+    metavar="EXERCISE",
+    multiple=True,
+    help="Leave out an exercise, such as 11.relay, and its points. It may be given more than once.",
+)

@@ -8,7 +8,7 @@ import io
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from labkit.devices.protocol import Allocation
 from labkit.devices.session import session
 from labkit.devices.settings import Settings
 from labkit.devices.virtual import VirtualDevice
-from labkit.display import progress
 from labkit.frontends.numba import is_kernel
 from labkit.runtime import backends
 from labkit.runtime.tracing import KEPT, is_cuda_c, launch_on
@@ -108,9 +107,8 @@ def watched(exercise: Exercise, outcome: Outcome, seed: int) -> Iterator[_Checke
     """Run a block on the exercise's board, and put its findings, traces and any exception in `outcome`."""
     limits = exercise.runaway, session.context.used_bytes + _MEMORY_BYTES
     settings = Settings("virtual", None, True, seed, *limits, honours_waivers=exercise.allows_benign_races)
-    progress.show_engine_builds()
-    gpu = _CheckedDevice(
-        outcome.board, settings, context=session.context, keep=KEPT, progress=progress.Progress
+    gpu = cast(
+        _CheckedDevice, backends.virtual_device(outcome.board, settings, keep=KEPT, kind=_CheckedDevice)
     )
     gpu.is_exclusive = True
 

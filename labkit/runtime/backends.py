@@ -142,11 +142,12 @@ def virtual_device(
     chosen: settings.Settings,
     sink: Callable[[Finding], None] | None = None,
     keep: int = 0,
+    kind: type[VirtualDevice] = VirtualDevice,
 ) -> VirtualDevice:
     """A fresh device that Numba and CuPy can use: it shares the session's memory, and shows its progress."""
     progress.show_engine_builds()
     findings.backlog.follow_cells()
-    gpu = VirtualDevice(board, chosen, sink, context=session.context, keep=keep, progress=progress.Progress)
+    gpu = kind(board, chosen, sink, context=session.context, keep=keep, progress=progress.Progress)
     if sink:
         gpu.adviser, gpu.remark = advice.adviser, advice.adviser.remark
     return gpu

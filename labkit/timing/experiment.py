@@ -26,6 +26,11 @@ _SLOW_SECONDS = 0.02
 _SLOW_BOARD_SECONDS = 0.2
 
 
+def reasons_to_leave_out() -> tuple[type[Exception], ...]:
+    """An old board may refuse a call. On this machine's own GPU, an error of CUDA's is a fault."""
+    return (NotForBoard, CudaError) if machine.twin() else (NotForBoard,)
+
+
 @dataclass(frozen=True)
 class Case:
     """One line of a plot. `prepare(size)` makes the data, untimed, and returns the function to time.
@@ -111,8 +116,8 @@ class Experiment:
                 for measurement in self._series(case, sizes, quick):
                     count += 1
                     yield measurement
-            except (NotForBoard, CudaError) as reason:
-                if left_out is None or (isinstance(reason, CudaError) and not machine.twin()):
+            except reasons_to_leave_out() as reason:
+                if left_out is None:
                     raise
                 label = f"{case.label}, from {size_text(sizes[count])} on" if count else case.label
                 left_out[label] = str(reason).rstrip(".")

@@ -6,18 +6,14 @@ from pathlib import Path
 
 import click
 
+from labkit.cli.options import without_option
 from labkit.grading.errors import GradingError
 from labkit.grading.limits import Limits
 
 
 @click.command("autograder")
 @click.option("--lab", required=True, help="A lab's number, such as 02, or your own file of exercises.")
-@click.option(
-    "--without",
-    metavar="EXERCISE",
-    multiple=True,
-    help="Leave out an exercise, such as 11.relay, and its points. It may be given more than once.",
-)
+@without_option
 @click.option(
     "--out",
     default="autograder.zip",

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from labkit.cli.options import without_option
 from labkit.grading.errors import GradingError
 from labkit.grading.limits import MB, Limits
 
@@ -22,12 +23,7 @@ _MOST_LINES = 20
 @click.command("grade")
 @click.argument("submissions", type=click.Path(exists=True, path_type=Path))
 @click.option("--lab", required=True, help="A lab's number, such as 02, or your own file of exercises.")
-@click.option(
-    "--without",
-    metavar="EXERCISE",
-    multiple=True,
-    help="Leave out an exercise, such as 11.relay, and its points. It may be given more than once.",
-)
+@without_option
 @click.option(
     "--out",
     required=True,

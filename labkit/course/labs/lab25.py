@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labkit.core.trace import WARP_SIZE
 from labkit.course.exercise import Budget, Case, Exercise, Output, Rule, floats
 from labkit.course.labs._teamwork import TEAMWORK
 from labkit.course.labs._values import HUGE
 from labkit.course.outcome import Outcome
+from labkit.vgpu.host.threads import lanes_in
 
 TITLE = "Tensor cores"
 
@@ -99,7 +99,7 @@ def _multiplies_before_all_arrive(outcome: Outcome) -> bool:
             if any(copier == warp or copier not in multiplying for copier, _ in commits):
                 return True
         elif instruction.startswith("cp.async"):
-            for thread in ((warp, lane) for lane in range(WARP_SIZE) if lanes >> lane & 1):
+            for thread in ((warp, lane) for lane in lanes_in(lanes)):
                 if "global" in instruction:
                     commits[thread] = 0
                 elif thread not in commits:

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from labkit.devices.errors import CudaError
 from labkit.devices.remote.failures import NotForBoard
 from labkit.timing import cub, machine, remote, workloads
 from labkit.timing.clocks import benchmark
+from labkit.timing.experiment import reasons_to_leave_out
 from labkit.timing.experiments.convolution import CONVOLUTION
 from labkit.timing.experiments.softmax import SOFTMAX
 from labkit.timing.experiments.sorting import SORT
@@ -117,14 +117,12 @@ class _Peers:
 
     def measure(self, quick: bool = False, left_out: dict[str, str] | None = None) -> Iterator[Measurement]:
         fitted = [contest.within(machine.usable_memory()) for contest in CONTESTS]
-        # In very little memory, two shapes may shrink to the same one.
         left_out = {} if left_out is None else left_out
+        # In very little memory, two shapes may shrink to the same one.
         for contest in {contest.label: contest for contest in fitted}.values():
             try:
                 yield from contest.measure(left_out)
-            except (NotForBoard, CudaError) as reason:
-                if isinstance(reason, CudaError) and not machine.twin():
-                    raise
+            except reasons_to_leave_out() as reason:
                 left_out[contest.label] = str(reason).rstrip(".")
 
 
