@@ -21,7 +21,7 @@ KEPT = 20_000
 
 def as_triple(shape: int | Sequence[int]) -> Triple:
     """A grid or block padded to three dimensions: (4, 2) is (4, 2, 1), and 4 is (4, 1, 1)."""
-    x, y, z = (*(shape if isinstance(shape, Sequence) else [shape]), 1, 1)[:3]
+    x, y, z = (*(shape if isinstance(shape, (tuple, Sequence)) else [shape]), 1, 1)[:3]
     return int(x), int(y), int(z)
 
 

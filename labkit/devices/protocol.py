@@ -235,10 +235,12 @@ def bytes_of(buffer: Buffer, size: int = 0, writable: bool = False) -> np.ndarra
 
 def fitted(kernel: Kernel, parameters: Sequence[bytes]) -> list[bytes]:
     """Each parameter cut or padded to its declared size. Numba and CuPy pass many as 8 bytes."""
+    check_count(kernel, parameters)
     sizes = kernel.parameter_sizes
-    if len(parameters) != len(sizes):
-        message = (
-            f"{kernel.image.name} takes {len(sizes)} parameters, and the launch gives {len(parameters)}."
-        )
-        raise CudaError(ErrorCode.INVALID_VALUE, message)
     return [value[:size].ljust(size, b"\0") for value, size in zip(parameters, sizes, strict=True)]
+
+
+def check_count(kernel: Kernel, parameters: Sequence[bytes]) -> None:
+    if len(parameters) != (count := len(kernel.parameter_sizes)):
+        message = f"{kernel.image.name} takes {count} parameters, and the launch gives {len(parameters)}."
+        raise CudaError(ErrorCode.INVALID_VALUE, message)

@@ -6,6 +6,8 @@ import contextlib
 import json
 import os
 import sys
+import time
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +31,21 @@ def share_virtual_gpu() -> None:
     os.environ[_PREFIX] = sys.prefix
 
 
-class Run(msgspec.Struct):
+#: When a launch ended, by a clock that all processes share, and its entry in the report.
+_Launch = tuple[int, dict[str, Any]]
+
+
+class Run(msgspec.Struct, dict=True):
     """One `labkit run`. Each of its processes appends lines of JSON to the journal, which the first reads."""
 
     board: str
     journal: str
     lists_launches: bool
+    first_process: int = msgspec.field(default_factory=os.getpid)
+
+    def __post_init__(self) -> None:
+        #: The first process keeps its own, since a write would take a tenth of a small launch's time.
+        self._launches: list[_Launch] = []
 
     def share(self) -> None:
         os.environ[_RUN] = msgspec.json.encode(self).decode()
@@ -47,7 +58,11 @@ class Run(msgspec.Struct):
         self._append(json.dumps(entry).encode())
 
     def note_launch(self, trace: Trace) -> None:
-        self._append(msgspec.json.encode({"launch": trace.as_json()}))
+        launch = time.monotonic_ns(), trace.as_json()
+        if os.getpid() == self.first_process:
+            self._launches.append(launch)
+        else:
+            self._append(msgspec.json.encode({"launch": launch}))
 
     def _append(self, entry: bytes) -> None:
         # A daemon may outlive the run. One write to a file opened for appending mixes with no other.
@@ -63,7 +78,8 @@ class Run(msgspec.Struct):
         for entry in entries:
             if "finding" in entry:
                 findings.setdefault(entry["key"], entry["finding"])
-        return [entry["launch"] for entry in entries if "launch" in entry], list(findings.values())
+        launches = self._launches + [entry["launch"] for entry in entries if "launch" in entry]
+        return [launch for _, launch in sorted(launches, key=itemgetter(0))], list(findings.values())
 
 
 def inherited_run() -> Run | None:

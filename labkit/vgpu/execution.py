@@ -148,6 +148,12 @@ class Execution:
         for run in filter(None, (self._probe, self._dry_run, self._run)):
             run.close()
 
+    def discard(self) -> None:
+        """Close it, and leave its tables to the kernel's next launch. Only its trace can still be used."""
+        self.hit, self._is_closed = None, True
+        for run in filter(None, (self._probe, self._dry_run, self._run)):
+            run.discard()
+
     def __enter__(self) -> Execution:
         return self
 

@@ -15,6 +15,10 @@ __all__ = ["LaunchRefused", "launch"]
 
 def launch(kernel: Kernel, spec: LaunchSpec, on_progress: Callable[[float], None] | None = None) -> Trace:
     """`on_progress` is called now and then with the fraction of the work that is done."""
-    with kernel.module.memory.lock, start(kernel, spec, on_progress=on_progress) as execution:
-        execution.run()
+    with kernel.module.memory.lock:
+        execution = start(kernel, spec, on_progress=on_progress)
+        try:
+            execution.run()
+        finally:
+            execution.discard()
         return execution.trace()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from labkit.vgpu.textures import Textures
 Kind = Literal["device", "constant", "pinned", "write-combined", "mapped", "registered", "managed"]
 
 REGION = dtype_of(Region)
+_ROW = struct.Struct(f"{len(Region._fields_)}q")
 LARGEST_ALLOCATION = 2 ** (DEVICE_RESERVATION_BITS - 1)
 #: This many freed allocations keep their addresses, so that a late access can be named.
 _QUARANTINE = 256
@@ -192,12 +194,11 @@ class Memory:
     def _update_regions(self) -> None:
         self._regions = self._regions.ljust(len(self.allocations) * REGION.itemsize, b"\0")
         while self._changed:
-            allocation = self.allocations[self._changed.pop()]
-            row = Region.from_buffer(self._regions, allocation.number * REGION.itemsize)
-            row.space = Space.CONSTANT if allocation.kind == "constant" else Space.GLOBAL
-            row.number, row.address, row.size = allocation.number, allocation.address, allocation.size
-            row.data, row.written = _address(allocation.data), _address(allocation.written)
-            row.freed = allocation.freed
+            item = self.allocations[self._changed.pop()]
+            space = Space.CONSTANT if item.kind == "constant" else Space.GLOBAL
+            data, written = (0, 0) if item.freed else (_address(item.data), _address(item.written))
+            fields = space, item.number, item.address, data, item.size, item.freed, written, False
+            _ROW.pack_into(self._regions, item.number * _ROW.size, *fields)
 
     def regions(self, spare: int) -> np.ndarray:
         """A launch's own copy of the table of regions, with empty rows at the end."""
@@ -208,10 +209,10 @@ class Memory:
     def find(self, address: int) -> Allocation | None:
         """The allocation that an address is meant for, even if it is freed or the address is past its end."""
         if address < DEVICE_WINDOW:
-            inside = (
-                item for item in self.host_allocations if item.address <= address < item.address + item.size
-            )
-            return next(inside, None)
+            for item in self.host_allocations:
+                if item.address <= address < item.address + item.size:
+                    return item
+            return None
         number = (address - DEVICE_WINDOW) >> DEVICE_RESERVATION_BITS
         if number < len(self.allocations) and (found := self.allocations[number]).address >= DEVICE_WINDOW:
             return found

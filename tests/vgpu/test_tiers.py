@@ -432,11 +432,11 @@ def test_stamps_find_the_races_that_cells_do(steps):
             twins(SWEEPS)[0]((2,), (64,), (cp.asarray(np.int32(steps)), np.int32(len(steps)), p, out))
             return p.tolist(), out.tolist(), outcome(gpu.traces[-1])
 
-    def without_stamps(state, *rest, set_up=races.set_up):
-        set_up(state, *rest)
+    def without_stamps(state, *rest, begin=races.begin):
+        begin(state, *rest)
         state.uses_stamps = False
 
-    with mock.patch.object(races, "set_up", without_stamps):
+    with mock.patch.object(races, "begin", without_stamps):
         expected = run()
     assert run() == expected
 

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import itertools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
@@ -27,14 +27,14 @@ from labkit.devices.protocol import (
     LaunchConfig,
     MemoryKind,
     bytes_of,
+    check_count,
     extent,
-    fitted,
 )
 from labkit.devices.settings import Settings
 from labkit.devices.virtual import time_model
 from labkit.devices.virtual.attributes import attributes_of
 from labkit.devices.virtual.context import Event, VirtualContext
-from labkit.devices.virtual.hazards import Hazards, Use, Work, uses_of
+from labkit.devices.virtual.hazards import Hazards, Use, Work, uses_of_launch
 from labkit.devices.virtual.host_pointers import with_host_cause
 from labkit.devices.virtual.modules import LaunchCost, VirtualKernel, VirtualModule
 from labkit.devices.virtual.time_model import Estimate
@@ -350,7 +350,7 @@ class VirtualDevice:
         """A library's kernel gets no Trace in `traces`. Raises UnsupportedKernel if there is no result."""
         __tracebackhide__ = True
         own = self._loaded_here(kernel)
-        fitted(kernel, parameters)
+        check_count(kernel, parameters)
         # Not under our lock, which other threads need while the engine is being built.
         self.warm_up()
         progress = self._progress(kernel.image.name) if self._progress else contextlib.nullcontext()
@@ -386,7 +386,8 @@ class VirtualDevice:
             # A host with an allocator of its own is another process, whose front end knows its addresses.
             if not self._memory.host_allocator:
                 trace.findings = [with_host_cause(item, spec, self._memory) for item in trace.findings]
-            self.on_output(trace.output)
+            if trace.output:
+                self.on_output(trace.output)
             self._account_for(trace, own.cost_of(trace), arrays, queue, is_library, at)
             for finding in trace.findings:
                 self.report(finding)
@@ -423,15 +424,10 @@ class VirtualDevice:
         for allocation, name in managed:
             if finding := self._hazards.check_attachment(work, allocation, name):
                 self.report(finding)
-        # One slab of the heap holds the blocks of unrelated kernels.
-        owners = [(find(array.address), array) for array in arrays]
-        uses = [
-            (allocation, use)
-            for allocation, part in touched
-            if not self._memory.heap.slab_at(allocation.address)
-            for use in uses_of(part, [array for owner, array in owners if owner is allocation])
-        ]
-        self._note(work, uses)
+        if (heap := self._memory.heap).slabs:
+            # One slab of the heap holds the blocks of unrelated kernels.
+            touched = [(item, part) for item, part in touched if not heap.slab_at(item.address)]
+        self._note(work, uses_of_launch(touched, [(find(array.address), array) for array in arrays]))
         if not is_library:
             _append(self.traces, trace)
             if self.on_launch:
@@ -462,7 +458,7 @@ class VirtualDevice:
         time = time_model.library(self.board, *cost)
         self._note(self._submit("library", name, stream, "compute", time, at, cost.bytes_moved), uses)
 
-    def _note(self, work: Work, uses: Sequence[tuple[Allocation, Use]]) -> None:
+    def _note(self, work: Work, uses: Iterable[tuple[Allocation, Use]]) -> None:
         for finding in self._hazards.add(work, uses):
             self.report(finding)
 

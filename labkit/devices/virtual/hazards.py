@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, MutableMapping, Sequence
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ from labkit.boards import Board
 from labkit.core.arrays import Array
 from labkit.core.findings import Finding, Location
 from labkit.core.trace import Traffic
-from labkit.devices.virtual.timeline import Job, Point
+from labkit.devices.virtual.timeline import Job, Point, Stream
 from labkit.vgpu.memory import Allocation
 
 #: Of each allocation, this many streams in flight are remembered, and this many of the latest uses by each.
@@ -84,7 +84,15 @@ class Work:
         return f"the kernel {self.kernel}" if self.kernel else "an asynchronous copy"
 
 
-def uses_of(traffic: Traffic, arguments: Sequence[Array]) -> list[Use]:
+def uses_of_launch(
+    touched: Sequence[tuple[Allocation, Traffic]], arguments: Sequence[tuple[Allocation | None, Array]]
+) -> Iterator[tuple[Allocation, Use]]:
+    for allocation, traffic in touched:
+        for use in _uses_of(traffic, [array for owner, array in arguments if owner is allocation]):
+            yield allocation, use
+
+
+def _uses_of(traffic: Traffic, arguments: Sequence[Array]) -> list[Use]:
     """What a launch read and wrote of one allocation, under the names of the arguments that lie there."""
     arrays = arguments or [traffic.array]
     uses = [
@@ -104,6 +112,10 @@ class Hazards:
         self._board, self._attachments = board, attachments
         self._uses: weakref.WeakKeyDictionary[Allocation, dict[int, dict[Use, Work]]]
         self._uses = weakref.WeakKeyDictionary()
+        #: Work cannot race while there is only one stream, and has mostly finished before anyone asks.
+        self._put_off: list[tuple[Work, Iterable[tuple[Allocation, Use]]]] = []
+        self._first_stream: Stream | None = None
+        self._has_one_stream = True
         #: The latest kernel of each stream, until it is seen to have finished.
         self._last_kernels: dict[int, Work] = {}
         self._sweep_at = _REMEMBERED
@@ -111,12 +123,30 @@ class Hazards:
         self._earlier: weakref.WeakKeyDictionary[Allocation, list[Work]] = weakref.WeakKeyDictionary()
 
     def add(self, work: Work, uses: Iterable[tuple[Allocation, Use]] = ()) -> list[Finding]:
-        """Note work on the GPU, and return its races with the work of other streams."""
-        findings = []
+        """Note work on the GPU, and return its races with other streams' work. `uses` may be read later."""
         if work.kernel:
             self._last_kernels[work.stream] = work
             if len(self._last_kernels) > self._sweep_at:
                 self._sweep_at = 2 * len(self._running_kernels()) + _REMEMBERED
+        if self._first_stream is None:
+            self._first_stream = work.job.stream
+        self._has_one_stream &= work.job.stream is self._first_stream
+        if self._has_one_stream and len(self._put_off) < _REMEMBERED:
+            if self._put_off and self._put_off[-1][0].job.has_finished:
+                self._put_off.clear()
+            self._put_off.append((work, uses))
+            return []
+        self._catch_up()
+        return self._enter(work, uses)
+
+    def _catch_up(self) -> None:
+        put_off, self._put_off = self._put_off, []
+        for work, uses in put_off:
+            if not work.job.has_finished:
+                self._enter(work, uses)
+
+    def _enter(self, work: Work, uses: Iterable[tuple[Allocation, Use]]) -> list[Finding]:
+        findings = []
         for allocation, use in uses:
             if (streams := self._uses.get(allocation)) is None:
                 streams = self._uses[allocation] = {}
@@ -172,6 +202,7 @@ class Hazards:
         return self._kernels_that_reach(allocation) if is_exclusive else []
 
     def in_flight(self, allocation: Allocation) -> list[Use]:
+        self._catch_up()
         if self._kernels_that_exclude_host(allocation):
             return [Use(allocation.address, allocation.address + allocation.size, writes=True)]
         streams = self._uses.get(allocation, {}).values()
@@ -179,6 +210,7 @@ class Hazards:
 
     def check_host(self, allocation: Allocation, use: Use, location: Location) -> Finding | None:
         """The finding for an access by the host, unless it is safe or has been reported."""
+        self._catch_up()
         verb, name = "writes" if use.writes else "reads", ""
         if kernels := self._kernels_that_exclude_host(allocation):
             work = kernels[-1]

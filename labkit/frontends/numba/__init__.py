@@ -4,7 +4,7 @@ All of numba-cuda stays in use: arrays, dispatch, marshalling and the compiler. 
 driver are passed to the current virtual device.
 """
 
-from labkit.frontends.numba import driver, launches, marks, reuse
+from labkit.frontends.numba import arguments, driver, launches, marks, reuse
 from labkit.frontends.numba.real import forbid_managed_memory, is_kernel, prepare, real_gpu
 from labkit.frontends.patches import Patches
 
@@ -14,4 +14,5 @@ __all__ = ["forbid_managed_memory", "go_virtual", "is_kernel", "marks", "prepare
 def go_virtual(patches: Patches) -> None:
     driver.install(patches)
     reuse.install(patches)
+    arguments.install(patches)
     launches.install(patches)

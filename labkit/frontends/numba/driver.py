@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numba import cuda
@@ -25,14 +25,19 @@ from labkit.frontends.patches import Patches
 from labkit.toolchain.sources import caller
 
 _RESULT = driver.binding.CUresult
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
-@contextlib.contextmanager
-def _as_driver_errors() -> Iterator[None]:
-    try:
-        yield
-    except CudaError as error:
-        raise driver.CudaAPIError(_RESULT(error.code), f"{error.driver_name}: {error}") from None
+def _as_driver_errors(function: Callable[_P, _R]) -> Callable[_P, _R]:
+    @functools.wraps(function)
+    def call(*args: _P.args, **options: _P.kwargs) -> _R:
+        try:
+            return function(*args, **options)
+        except CudaError as error:
+            raise driver.CudaAPIError(_RESULT(error.code), f"{error.driver_name}: {error}") from None
+
+    return call
 
 
 class _Device(driver.Device):
@@ -87,24 +92,24 @@ class _Context(driver.Context):
     def get_memory_info(self) -> Any:
         return driver.MemoryInfo(*session.virtual.memory_info())
 
-    @_as_driver_errors()
+    @_as_driver_errors
     def memalloc(self, size: int) -> Any:
         device = session.virtual
         allocation = device.allocate(size)
         address = driver.binding.CUdeviceptr(allocation.address)
         return driver.MemoryPointer(self, address, size, finalizer=functools.partial(device.free, allocation))
 
-    @_as_driver_errors()
+    @_as_driver_errors
     def memallocmanaged(self, size: int, attach_global: bool = True) -> _HostMemory:
         return _HostMemory(session.virtual.allocate(size, "managed", "global" if attach_global else "host"))
 
-    @_as_driver_errors()
+    @_as_driver_errors
     def memhostalloc(
         self, size: int, mapped: bool = False, portable: bool = False, wc: bool = False
     ) -> _HostMemory:
         return _HostMemory(session.virtual.allocate(size, host_kind(mapped, wc)))
 
-    @_as_driver_errors()
+    @_as_driver_errors
     def mempin(self, owner: Any, pointer: int, size: int, mapped: bool = False) -> _HostMemory:
         return _HostMemory(session.virtual.register(pointers.host_buffer(pointer, size), at=caller()), owner)
 
@@ -228,7 +233,7 @@ def _copy_to_host(original: Any, array: Any, ary: Any = None, stream: Any = 0) -
 
 def install(patches: Patches) -> None:
     for name, call in _CALLS.items():
-        patches.set(driver.driver, name, _as_driver_errors()(call))
+        patches.set(driver.driver, name, _as_driver_errors(call))
     patches.set(driver.Driver, "is_available", True)
     patches.set(driver.driver, "get_device", lambda devnum=0: _get_context(devnum).device)
     patches.set(driver, "_to_core_stream", _core_stream)

@@ -3,28 +3,22 @@
 from __future__ import annotations
 
 import contextvars
-import ctypes
 import inspect
 import traceback
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any
 
 import cuda.core
-from numba.cuda import args as hints
 from numba.cuda import codegen, dispatcher, types
 from numba.cuda.core import config as numba_config
-from numba.cuda.cudadrv import devicearray, driver
 
-from labkit.core.arrays import Array
 from labkit.core.findings import Finding, Kind, Location
 from labkit.core.launch_spec import as_triple
 from labkit.devices.errors import BackendError, CudaError, UnsupportedKernel
 from labkit.devices.protocol import LaunchConfig
 from labkit.devices.session import session
-from labkit.frontends import pointers
 from labkit.frontends.numba import marks
+from labkit.frontends.numba.arguments import Call, current_call, named_arrays, packed
 from labkit.frontends.numba.functions import LinkedSourceError, VirtualFunction, source_of
 from labkit.frontends.patches import Patches
 from labkit.toolchain import compile_errors, compilers, sources, too_new
@@ -32,17 +26,6 @@ from labkit.toolchain import compile_errors, compilers, sources, too_new
 _CoreError = getattr(cuda.core, "CUDAError", RuntimeError)
 
 
-@dataclass
-class _Call:
-    dispatcher: Any
-    args: tuple[Any, ...]
-    #: The device's view of each array argument, by the argument's identity.
-    views: dict[int, Any] = field(default_factory=dict)
-    #: Whether the arguments have been accepted, or the compiler has refused the kernel.
-    is_past_arguments: bool = False
-
-
-_call: contextvars.ContextVar[_Call] = contextvars.ContextVar("call")
 _is_compiling = contextvars.ContextVar("is_compiling", default=False)
 
 
@@ -51,7 +34,6 @@ def install(patches: Patches) -> None:
     patches.set(codegen.CUDACodeLibrary, "_ensure_cc", _compile_target)
     patches.set(dispatcher, "LaunchConfig", SimpleNamespace)
     patches.set(dispatcher, "launch", _launch)
-    patches.set(devicearray, "_to_strided_memory_view", _device_view)
     patches.wrap(codegen.CUDACodeLibrary, "get_asm_str", _assembly)
     patches.wrap(dispatcher._Kernel, "__init__", _compile_kernel)
     patches.wrap(dispatcher._Kernel, "launch", _launch_marked_kernel)
@@ -103,7 +85,7 @@ def _compile(original: Any, kernel: Any, signature: Any) -> Any:
     try:
         return original(kernel, signature)
     except Exception as error:
-        call = _call.get(None)
+        call = current_call.get(None)
         named = zip(_parameter_names(kernel), call.args if call else (), strict=False)
         if lists := [name for name, value in named if isinstance(value, list)]:
             message = f"{lists[0]} is a Python list, and a kernel takes arrays and numbers."
@@ -146,15 +128,17 @@ def _configure(original: Any, kernel: Any, configuration: Any) -> Any:
 def _call_kernel(original: Any, kernel: Any, args: tuple[Any, ...], configuration: Any) -> None:
     __tracebackhide__ = True
     _check_count(kernel, args)
-    token = _call.set(_Call(kernel, args))
+    token = current_call.set(Call(kernel, args))
     try:
         original(kernel, args, configuration)
     except Exception as error:
-        if not _call.get().is_past_arguments and not isinstance(error, BackendError | UnsupportedKernel):
+        if not current_call.get().is_past_arguments and not isinstance(
+            error, BackendError | UnsupportedKernel
+        ):
             _explain_arguments(kernel, error)
         raise
     finally:
-        _call.reset(token)
+        current_call.reset(token)
 
 
 def _parameter_names(kernel: Any) -> list[str]:
@@ -204,7 +188,7 @@ def _check_signature(kernel: Any, declared_types: Any, args: tuple[Any, ...]) ->
 
 def _launch_marked_kernel(original: Any, compiled: Any, args: tuple[Any, ...], *configuration: Any) -> None:
     __tracebackhide__ = True
-    kernel = _call.get().dispatcher
+    kernel = current_call.get().dispatcher
     if kernel.specialized:
         _check_signature(kernel, compiled.argument_types, args)
     if not marks.is_marked(compiled.library):
@@ -222,7 +206,8 @@ def _build(kernel: Any, library: Any) -> None:
     __tracebackhide__ = True
     name = kernel.py_func.__name__
     try:
-        _function_of(library).build(kernel.py_func)
+        function = _function_of(library)
+        built = function.build(kernel.py_func)
     except (BackendError, UnsupportedKernel):
         raise
     except Exception as error:
@@ -233,59 +218,20 @@ def _build(kernel: Any, library: Any) -> None:
             fix = "Check the files that it links, and any assembly in it."
             finding = Finding("compile", "error", message, fix, _definition(kernel), kernel=name)
         session.virtual.report(finding)
-        _call.get().is_past_arguments = True
+        current_call.get().is_past_arguments = True
         raise
-    if refusal := _function_of(library).refusal(session.virtual.board):
-        lines = _function_of(library).build().image.line_table
+    if refusal := function.refusal(session.virtual.board):
+        lines = built.image.line_table
         at = lines.get(refusal.file, {}).get(refusal.line) or _definition(kernel)
         message, fix = f"The kernel cannot be built: {refusal.message}.", too_new.cure(refusal.message)
         session.virtual.report(Finding("compile", "error", message, fix, at, kernel=name))
-        _call.get().is_past_arguments = True
+        current_call.get().is_past_arguments = True
         raise compilers.CompileError(f"{message} {fix}")
-
-
-def _device_view(
-    value: Any, stream: Any = 0, copy: bool = True, user_explicit: bool = False
-) -> tuple[Any, bool]:
-    handle = int(getattr(stream, "handle", stream))
-    stream = driver.Stream(driver.binding.CUstream(handle), external=True) if handle else 0
-    array, is_copy = devicearray.auto_device(value, stream, copy, user_explicit)
-    shim = array._strided_memory_view_shim
-    # Holding the array keeps a temporary copy alive until the launch is over.
-    view = SimpleNamespace(array=array, **{name: getattr(shim, name) for name in shim.__slots__})
-    if view.size and view.ptr is None:
-        raise TypeError(
-            "a slice or a copy of a mapped or managed array has no GPU address that Numba knows. "
-            "Pass the whole array, or a slice of cuda.as_cuda_array(array)"
-        )
-    if view.size:
-        pointers.allocation_at(view.ptr)
-    _call.get().views[id(value)] = view
-    return view, is_copy
-
-
-def _named_arrays(call: _Call, name: str, value: Any) -> Iterator[Array]:
-    value = value.value if isinstance(value, hints.ArgHint) else value
-    if isinstance(value, tuple):
-        for position, item in enumerate(value):
-            yield from _named_arrays(call, f"{name}[{position}]", item)
-    elif view := call.views.get(id(value)):
-        yield Array(
-            name, "global", view.ptr or 0, view.shape, view.dtype.itemsize, view._layout.strides_in_bytes
-        )
-
-
-def _packed(value: Any) -> bytes:
-    return (
-        bytes(value)
-        if isinstance(value, ctypes._SimpleCData)
-        else (int(value or 0) % 2**64).to_bytes(8, "little")
-    )
 
 
 def _launch(stream: Any, config: Any, function: VirtualFunction, *values: Any) -> None:
     __tracebackhide__ = True
-    call = _call.get()
+    call = current_call.get()
     call.is_past_arguments = True
     code = call.dispatcher.py_func.__code__
     named = zip(code.co_varnames[: code.co_argcount], call.args, strict=False)
@@ -295,9 +241,9 @@ def _launch(stream: Any, config: Any, function: VirtualFunction, *values: Any) -
         session.virtual.launch(
             function.build(),
             LaunchConfig(grid, block, shared, cooperative=is_cooperative),
-            [_packed(value) for value in values],
+            packed(values),
             int(getattr(stream, "handle", stream)),
-            arrays=[array for name, value in named for array in _named_arrays(call, name, value)],
+            arrays=named_arrays(call, named),
             is_library=sources.is_numba_internal(code.co_filename),
             at=sources.caller(),
         )

@@ -42,7 +42,7 @@ def set_up(state: State, launch: Launch, program: Program, buffers: Buffers) -> 
         names = np.zeros(len(program.bases) + 1, np.int64)
         names[both] = 1 << np.arange(len(both))
         state.names, state.region = buffers.address(names), len(program.shared_arrays) - 1
-        state.slots = buffers.address(np.zeros(2 * launch.schedule.resident_limit, np.int64))
+        state.slots = buffers.zeros(16 * launch.schedule.resident_limit)
 
 
 @inlined

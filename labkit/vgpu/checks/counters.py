@@ -79,12 +79,15 @@ _traffic_at, _TRAFFIC_BYTES = table_of(RegionTraffic), ctypes.sizeof(RegionTraff
 
 class Counters:
     def __init__(self, state: State, launch: Launch, buffers: Buffers, enabled: bool) -> None:
-        length, regions = (launch.code_length, launch.memory.region_count) if enabled else (0, 0)
-        state.tallies, self.raw = buffers.words(length + 1, _COLUMNS)
-        state.traffic, self._traffic = buffers.words(regions, _TRAFFIC_BYTES // 8)
-        self._first = state.traffic
+        self._state, self._is_enabled = state, enabled
+        state.tallies, self.raw = buffers.words(launch.code_length * enabled + 1, _COLUMNS)
         state.distinct = buffers.zeros(2 * ROW_BYTES)
         state.banks, state.enabled = state.distinct + ROW_BYTES, enabled
+
+    def begin(self, launch: Launch, buffers: Buffers) -> None:
+        regions = launch.memory.region_count * self._is_enabled
+        self._first, self._traffic = buffers.words(regions, _TRAFFIC_BYTES // 8)
+        self._state.traffic = self._first
 
     @property
     def tallies(self) -> np.ndarray:

@@ -36,7 +36,7 @@ class State(Record):
 _extent_at = table_of(Extent)
 
 
-def set_up(
+def begin(
     state: State,
     program: Program,
     buffers: Buffers,

@@ -6,6 +6,7 @@ from enum import IntEnum, auto
 import numpy as np
 
 from labkit.vgpu.isa.record import Record, record
+from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.native import compiled, fill_bytes, table_of
 from labkit.vgpu.state.records import Launch, Region
 
@@ -102,10 +103,11 @@ _fault_at, _log_at = table_of(Fault), table_of(FaultLog)
 
 
 class Faults:
-    def __init__(self, launch: Launch, enabled: bool) -> None:
+    def __init__(self, launch: Launch, buffers: Buffers, enabled: bool) -> None:
         # Left as it comes, since most launches report nothing. `report` clears each record that it takes.
         self._table = np.empty(_CAPACITY * _FAULT_BYTES, np.uint8)
-        self._log = FaultLog(faults=self._table.ctypes.data, capacity=_CAPACITY * enabled)
+        self._log = buffers.record(FaultLog)
+        self._log.faults, self._log.capacity = self._table.ctypes.data, _CAPACITY * enabled
         launch.faults = ctypes.addressof(self._log)
 
     def reported(self) -> list[Fault]:

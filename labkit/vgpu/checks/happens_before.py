@@ -73,14 +73,18 @@ class Clock(Record):
 warp_times_at, block_times_at = table_of(WarpTimes), table_of(BlockTimes)
 
 
-def set_up(clock: Clock, launch: Launch, program: Program, buffers: Buffers, enabled: bool) -> None:
+def set_up(clock: Clock, launch: Launch, program: Program, buffers: Buffers) -> None:
     slots, threads = launch.schedule.resident_limit, launch.block_count << launch.block_shift
     clock.now = clock.grid_synchronised = 1
     clock.site_bits = len(program.sites).bit_length()
     clock.time_shift = clock.site_bits + threads.bit_length()
     clock.blocks = buffers.table(BlockTimes, slots)
     clock.warps = buffers.table(WarpTimes, slots * launch.warps_per_block)
-    if enabled and program.has_fences and program.has_atomics:
+
+
+def begin(clock: Clock, launch: Launch, program: Program, buffers: Buffers) -> None:
+    if program.has_fences and program.has_atomics:
+        threads = launch.block_count << launch.block_shift
         scopes = 1 + bool(program.code["is_block_scoped"][program.code["op"] == Op.FENCE].any())
         tables = np.zeros((scopes, threads + launch.block_count), np.int64)
         clock.published, clock.published_locally = buffers.address(tables), buffers.address(tables[-1])

@@ -4,7 +4,8 @@ The calls are bound when the engine is compiled, so a check that is off costs on
 """
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
 
 from labkit.core.arrays import Array
 from labkit.vgpu.checks import (
@@ -67,44 +68,73 @@ class Permit(Record):
 _states_at = table_of(States)
 
 
+class Arguments(Protocol):
+    def resolve(self, constant: Relocation) -> int: ...
+
+    def pointee(self, constant: Relocation) -> Allocation | None:
+        """The allocation that a parameter or a variable's address points to."""
+
+    def sampled(self) -> list[int]:
+        """The numbers of the regions that textures and surfaces lie in."""
+
+
 class Checks:
-    """Sets every check up for one run, and holds what they find."""
+    """Sets every check up, and holds what they find in a run."""
 
     def __init__(
         self,
         launch: Launch,
         program: Program,
         buffers: Buffers,
-        pointee: Callable[[Relocation], Allocation | None],
-        sampled: Callable[[], list[int]],
-        resolve: Callable[[Relocation], int],
-        arrays: Sequence[Array],
         *,
         finds_faults: bool,
         is_probe: bool,
         counts: bool,
-        keep: int,
-        cache_setup: caches.Setup | None,
         debug: bool,
     ) -> None:
-        """`sampled` gives the numbers of the regions that textures and surfaces lie in."""
-        states = self.states = States()
+        """For all launches of one shape. What a run changes must lie in tables that `buffers` restores."""
+        states = self.states = buffers.record(States)
+        self._launch, self._finds_faults, self._counts = launch, finds_faults, counts
         launch.checks = ctypes.addressof(states)
-        self.faults = Faults(launch, finds_faults or is_probe)
+        self.faults = Faults(launch, buffers, finds_faults or is_probe)
         self.counters = counters.Counters(states.counters, launch, buffers, counts)
-        self.caches = caches.Caches(states.caches, launch, buffers, cache_setup) if cache_setup else None
-        self.recording = recording.Recording(states.recording, keep if counts else 0)
-        happens_before.set_up(states.clock, launch, program, buffers, finds_faults)
+        self.caches: caches.Caches | None = None
+        self.recording = self._no_recording = recording.Recording(states.recording, 0)
+        happens_before.set_up(states.clock, launch, program, buffers)
         undefined.set_up(states.undefined, launch, program, buffers)
-        extents.set_up(states.extents, program, buffers, arrays, resolve)
         if finds_faults:
             unwritten.set_up(states.unwritten, program)
             async_copies.set_up(states.async_copies, launch, program, buffers)
-            textures.set_up(states.textures, launch, program, buffers, sampled)
-            races.set_up(states.races, launch, program, buffers, pointee)
+            races.set_up(states.races, launch, program, buffers)
             aliases.set_up(states.aliases, launch, program, buffers)
         if debug:
             assigned.set_up(states.assigned, launch, buffers)
+
+    def begin(
+        self,
+        program: Program,
+        buffers: Buffers,
+        arguments: Arguments,
+        arrays: Sequence[Array],
+        keep: int,
+        cache_setup: caches.Setup | None,
+    ) -> None:
+        """What depends on the arguments or the memory, or is large. `buffers` last for this run."""
+        states, launch = self.states, self._launch
+        self.counters.begin(launch, buffers)
+        if cache_setup:
+            self.caches = caches.Caches(states.caches, launch, buffers, cache_setup)
+        if keep and self._counts:
+            self.recording = recording.Recording(states.recording, keep)
+        extents.begin(states.extents, program, buffers, arrays, arguments.resolve)
+        if self._finds_faults:
+            happens_before.begin(states.clock, launch, program, buffers)
+            textures.begin(states.textures, launch, program, buffers, arguments.sampled)
+            races.begin(states.races, launch, program, buffers, arguments.pointee)
+
+    def end(self) -> None:
+        """Let go of what `begin` made."""
+        self.caches, self.recording = None, self._no_recording
 
     def settle(self, memory: Memory, allocations: Sequence[Allocation]) -> None:
         """The run has paused or ended, and others may now look at the memory."""

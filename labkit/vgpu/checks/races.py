@@ -92,21 +92,9 @@ class Permit(Record):
 _shadow_at, _log_at = table_of(Shadow), table_of(read_log.Log)
 
 
-def set_up(
-    state: State,
-    launch: Launch,
-    program: Program,
-    buffers: Buffers,
-    pointee: Callable[[Relocation], Allocation | None],
-) -> None:
-    """`pointee` gives the allocation that a parameter or a variable's address points to."""
+def set_up(state: State, launch: Launch, program: Program, buffers: Buffers) -> None:
     state.enabled, state.planes = True, PLANES_WITH_ATOMICS if program.has_atomics else PLANES
     state.uses_stamps = not program.uses_heap
-    state.global_shadows = buffers.table(Shadow, count := launch.memory.region_count)
-    # A read can race only in memory that the kernel writes. A store of unknown origin may go anywhere.
-    found = ([item.number for item in map(pointee, bases) if item] for bases in program.store_bases)
-    for number in {number for numbers in found for number in numbers or range(count)}:
-        _shadow_of(state, number).watched = 1
     if shared := launch.schedule.resident_limit * launch.memory.shared_count:
         state.shared_shadows, state.logs = buffers.table(Shadow, shared), buffers.table(read_log.Log, shared)
     if program.has_atomics and program.code["is_block_scoped"][program.code["unit"] == Unit.MEMORY].any():
@@ -114,6 +102,20 @@ def set_up(
         narrow = np.ones(len(program.sites), np.int64)
         narrow[accesses["site"][accesses["is_block_scoped"] == 0]] = 0
         state.narrow_sites = buffers.address(narrow)
+
+
+def begin(
+    state: State,
+    launch: Launch,
+    program: Program,
+    buffers: Buffers,
+    pointee: Callable[[Relocation], Allocation | None],
+) -> None:
+    state.global_shadows = buffers.table(Shadow, count := launch.memory.region_count)
+    # A read can race only in memory that the kernel writes. A store of unknown origin may go anywhere.
+    found = [[item.number for item in map(pointee, bases) if item] for bases in program.store_bases]
+    for number in {number for numbers in found for number in numbers or range(count)}:
+        _shadow_of(state, number).watched = 1
 
 
 def _shadow_of(state: State, region: int) -> Shadow:

@@ -30,7 +30,7 @@ class State(Record):
     marks: int
 
 
-def set_up(
+def begin(
     state: State, launch: Launch, program: Program, buffers: Buffers, sampled: Callable[[], list[int]]
 ) -> None:
     if program.reads_textures:

@@ -7,8 +7,6 @@ decides a branch.
 A checked build keeps each variable that starts with no value on the stack, and declares it there.
 """
 
-import numpy as np
-
 from labkit.core.trace import WARP_SIZE
 from labkit.vgpu.checks.faults import Problem, report
 from labkit.vgpu.isa.addresses import LOCAL_WINDOW, STACK_START, Space
@@ -89,9 +87,9 @@ def is_in_memory(program: Program) -> bool:
 def set_up(state: State, launch: Launch, program: Program, buffers: Buffers) -> None:
     state.warps = buffers.table(Taint, launch.schedule.resident_limit * launch.warps_per_block)
     if is_in_memory(program):
-        state.sources = buffers.address(np.zeros(1 + _MOST_SOURCES, np.int64))
+        state.sources = buffers.zeros(8 * (1 + _MOST_SOURCES))
         shared = launch.schedule.resident_limit * launch.memory.shared_count
-        state.shared = buffers.address(np.zeros(shared, np.int64))
+        state.shared = buffers.zeros(8 * shared)
 
 
 @inlined

@@ -18,7 +18,6 @@ class Names:
     def __init__(self, run: EngineRun) -> None:
         plan = self._plan = run.plan
         self._program, self._allocations, module = run.program, run.allocations, plan.kernel.module
-        self._symbols = {allocation.number: symbol for symbol, allocation in module.variables.items()}
         self._arguments: dict[int, list[Array]] = defaultdict(list)
         for array in plan.arrays:
             if allocation := module.memory.find(array.address):
@@ -42,6 +41,8 @@ class Names:
         self, space: int, region: int, address: int, itemsize: int = _FIRST_GUESS_ITEMSIZE
     ) -> Array | None:
         """`itemsize` serves where the source's own type is not known."""
+        if space == Space.GLOBAL and len(self._arguments[region]) == 1:
+            return self._arguments[region][0]
         plan, start = self._plan, self.start(space, region)
         if space == Space.NOWHERE:
             # Host memory has no reservations, so look for an array that was narrowly missed.
@@ -62,8 +63,6 @@ class Names:
                 (sum(map(len, plan.parameters)) // itemsize,),
                 itemsize,
             )
-        if len(self._arguments[region]) == 1:
-            return self._arguments[region][0]
         if self._arguments[region]:
             return min(self._arguments[region], key=lambda array: array.distance(address))
         allocation, memory = self._allocations[region], plan.kernel.module.memory
@@ -74,7 +73,8 @@ class Names:
         if allocation in memory.textures.arrays:
             return memory.textures.arrays[allocation]
         name = "constant" if space == Space.CONSTANT else "global"
-        array = self._declared(self._symbols.get(region, "buffer"), name, start, allocation.size, itemsize)
+        symbols = {item.number: symbol for symbol, item in plan.kernel.module.variables.items()}
+        array = self._declared(symbols.get(region, "buffer"), name, start, allocation.size, itemsize)
         return replace(array, memory=allocation.kind)
 
     def _declared(self, symbol: str, space: str, address: int, size: int, itemsize: int) -> Array:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Literal
 
-from labkit.vgpu.checks.hooks import Checks
 from labkit.vgpu.engine import entry
-from labkit.vgpu.host import printf
+from labkit.vgpu.host import printf, run_state
 from labkit.vgpu.host.caches import cache_setup
 from labkit.vgpu.host.heap_calls import HeapCalls
-from labkit.vgpu.host.loader import Loader
 from labkit.vgpu.host.threads import Thread, lanes_in
 from labkit.vgpu.host.watchdog import Watchdog
 from labkit.vgpu.isa.operations import Op
 from labkit.vgpu.isa.program import Program
 from labkit.vgpu.plan import LaunchPlan
 from labkit.vgpu.state.buffers import Buffers
-from labkit.vgpu.state.records import Launch, Status
+from labkit.vgpu.state.records import Status
 
 #: Micro-ops between two turns of Python's: well under a second, even for the slowest.
 _SLICE = 200_000
@@ -39,12 +36,6 @@ class Stop:
     pc: int
     thread: int
     text: str = ""
-
-
-def _release(launch: Launch, buffers: Buffers) -> None:
-    if launch.heap:
-        entry.load().release_heap(launch)
-    buffers.release()
 
 
 class EngineRun:
@@ -71,34 +62,31 @@ class EngineRun:
         self._printed_length = self._noted = 0
         self._breakpoints: frozenset[int] = frozenset()
 
-        self._buffers = Buffers()
-        loader = Loader(plan, program, self._buffers)
-        self.regions, self.launch = loader.regions, loader.launch()
-        self._tier = loader.tier
-        self.launch.memory.copies_on_write = self.launch.skips_printf = dry
         counts = counts and not is_probe
-        self.checks = Checks(
-            self.launch,
-            program,
-            self._buffers,
-            loader.pointee,
-            loader.sampled,
-            loader.resolve,
-            plan.arrays,
-            finds_faults=not dry,
-            is_probe=is_probe,
-            counts=counts,
-            keep=plan.keep,
-            cache_setup=cache_setup(plan, program, self.regions) if counts and plan.models_caches else None,
-            debug=debug,
-        )
+        state = self._state = run_state.take(plan, program, run_state.Mode(dry, debug, is_probe, counts))
+        self.launch, self.checks, self._tier = state.launch, state.checks, state.loader.tier
+        self._buffers = Buffers()
+        arguments = state.loader.load(plan, self._buffers)
+        self.regions = arguments.regions
+        caches = cache_setup(plan, program, self.regions) if counts and plan.models_caches else None
+        self.checks.begin(program, self._buffers, arguments, plan.arrays, plan.keep, caches)
         self.watchdog = Watchdog(
             self.launch, program, self.memory, self.regions, self.checks.counters, plan.budget
         )
         self.heap_calls = HeapCalls(self.memory, self.launch, self.regions, self.allocations, self.checks)
         self.memory.heap.is_in_use |= program.uses_heap
-        #: Frees the engine's memory. What the checks found can still be read.
-        self.close = weakref.finalize(self, _release, self.launch, self._buffers)
+
+    def close(self) -> None:
+        """Free the engine's memory. What the checks found can still be read."""
+        run_state.release_heap(self.launch)
+        self._buffers.release()
+
+    def discard(self) -> None:
+        """Close it, and leave its state to another launch. Nothing can be read afterwards."""
+        self.close()
+        self.checks.end()
+        run_state.give_back(self.program, self._state)
+        del self._state, self.launch, self.checks, self.watchdog, self.heap_calls
 
     @property
     def has_ended(self) -> bool:

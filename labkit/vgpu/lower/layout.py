@@ -57,6 +57,8 @@ class KernelLayout:
         self.functions: list[Function] = []
         self._visit(kernel)
         offsets, _ = lay_out(kernel.parameters)
+        #: The offset and size of each.
+        self.parameters = [(at, item.size) for item, at in zip(kernel.parameters, offsets, strict=True)]
         self.parameter_offsets = {item.name: at for item, at in zip(kernel.parameters, offsets, strict=True)}
         self._place_shared()
 
