@@ -113,5 +113,17 @@ def test_labkit_run_counts_the_faults_of_every_worker(run_with_workers):
     assert sorted(launch["kernel"] for launch in report["launches"]) == ["forked", *kernels]
 
 
+def test_the_launches_of_all_processes_are_listed_in_order(tmp_path):
+    main = """if __name__ == "__main__":
+    work("first")
+    (child := multiprocessing.get_context("fork").Process(target=work, args=("second",))).start()
+    child.join()
+    work("third")"""
+    (tmp_path / "turns.py").write_text(WORKERS.partition("if __name__")[0] + main)
+    python("-m", "labkit", "run", "--board", "tx2", "--json", "out.json", "turns.py", cwd=tmp_path)
+    launches = json.loads((tmp_path / "out.json").read_text())["launches"]
+    assert [launch["kernel"] for launch in launches] == ["first", "second", "third"]
+
+
 def test_labkit_run_leaves_no_journal(run_with_workers):
     assert list(run_with_workers[2].glob("labkit-run-*")) == []

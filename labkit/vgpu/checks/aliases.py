@@ -14,7 +14,7 @@ from labkit.vgpu.isa.program import Program
 from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.native import compiled, inlined, lowest_bit, words
-from labkit.vgpu.state.records import Block, Launch, Region, Warp, allocate
+from labkit.vgpu.state.records import Block, Launch, Region, Warp, require
 
 #: A byte's cell holds a bit for each name that has written it, the bit of the last, and that write's site.
 _NAMES = 16
@@ -64,7 +64,7 @@ def _check(
 ) -> None:
     slot, name = words(state.slots + 16 * block.slot), words(state.names)[uop.base]
     if slot[0] == 0:
-        slot[0] = allocate(launch, 8 * region.size)
+        slot[0] = require(launch, 8 * region.size)
         if slot[0] == 0:
             return
     cells = words(slot[0])

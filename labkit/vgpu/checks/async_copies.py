@@ -9,7 +9,7 @@ from enum import IntEnum, auto
 
 from labkit.core.trace import WARP_SIZE
 from labkit.vgpu.checks.faults import Problem, report
-from labkit.vgpu.checks.happens_before import Clock, comes_before, last_heard, thread_of, tick
+from labkit.vgpu.checks.happens_before import Clock, comes_before, fits_in_epoch, last_heard, thread_of, tick
 from labkit.vgpu.isa.addresses import SHARED_RESERVATION_BITS, Space
 from labkit.vgpu.isa.micro_op import MicroOp, Role
 from labkit.vgpu.isa.operations import Op
@@ -17,7 +17,7 @@ from labkit.vgpu.isa.program import Program
 from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.native import compiled, inlined, lowest_bit, table_of, words
-from labkit.vgpu.state.records import Block, Launch, Region, Warp, allocate, row
+from labkit.vgpu.state.records import Block, Launch, Region, Warp, allocate, require, row
 
 #: The batches that a thread remembers. A copy older than them all is taken to have arrived.
 _KEPT = 16
@@ -179,9 +179,9 @@ def _check(
 ) -> None:
     is_copy, shadows = uop.role == Role.COPY or uop.role == Role.BULK_COPY, words(slot.shadows)
     if is_copy and shadows[region.number] == 0:
-        shadows[region.number] = allocate(launch, 2 * region.size + 8)
-    # The race detector says so when either limit is reached.
-    if shadows[region.number] == 0 or clock.now >> (63 - clock.time_shift):
+        shadows[region.number] = require(launch, 2 * region.size + 8)
+    # The race detector stops the launch when the clock has run out.
+    if shadows[region.number] == 0 or not fits_in_epoch(clock):
         return
     epochs, site_bits = words(shadows[region.number]), clock.site_bits
     while lanes:

@@ -28,7 +28,7 @@ class Problem(IntEnum):
     COLLECTIVE_INCOMPLETE = auto()
     NOT_IN_MASK = auto()
     ABSENT_LANE = auto()
-    RACES_UNCHECKED = auto()
+    OUT_OF_TIME = auto()
     COPY_IN_FLIGHT = auto()
     PARTIAL_WARP = auto()
     TILE_VARIES = auto()

@@ -2,9 +2,12 @@
 
 One clock ticks at every synchronisation. An access leaves an epoch: the time, the thread and the site,
 packed into a word. It happens before a later access if the two threads have synchronised since.
+
+The more threads a launch has, the fewer bits are left for the time. So a huge one winds the clock back
+between blocks, whose accesses are unordered whatever their times.
 """
 
-import numpy as np
+import ctypes
 
 from labkit.core.trace import WARP_SIZE
 from labkit.vgpu.isa.micro_op import ROW_BYTES, MicroOp, Role
@@ -16,13 +19,14 @@ from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.native import (
     Pointer,
     compiled,
+    fill_bytes,
     fill_lanes,
     inlined,
     lowest_bit,
     table_of,
     words,
 )
-from labkit.vgpu.state.records import Block, Launch, Status, Warp, allocate, block_at, warp_at
+from labkit.vgpu.state.records import Block, Launch, Warp, allocate, block_at, require, warp_at
 
 #: A block has at most 32 warps, so a time for each of them fills a row.
 _WARP_ROWS_BYTES, _PAIRS_BYTES = 3 * ROW_BYTES, WARP_SIZE * ROW_BYTES
@@ -71,6 +75,7 @@ class Clock(Record):
 
 
 warp_times_at, block_times_at = table_of(WarpTimes), table_of(BlockTimes)
+_WARP_TIMES_BYTES = ctypes.sizeof(WarpTimes)
 
 
 def set_up(clock: Clock, launch: Launch, program: Program, buffers: Buffers) -> None:
@@ -86,14 +91,36 @@ def begin(clock: Clock, launch: Launch, program: Program, buffers: Buffers) -> N
     if program.has_fences and program.has_atomics:
         threads = launch.block_count << launch.block_shift
         scopes = 1 + bool(program.code["is_block_scoped"][program.code["op"] == Op.FENCE].any())
-        tables = np.zeros((scopes, threads + launch.block_count), np.int64)
-        clock.published, clock.published_locally = buffers.address(tables), buffers.address(tables[-1])
+        size = 8 * (threads + launch.block_count)
+        # If too little is left, the first block cannot start.
+        launch.heap_left -= scopes * size
+        if launch.heap_left >= 0:
+            clock.published = buffers.zeros(scopes * size)
+            clock.published_locally = clock.published + (scopes - 1) * size
 
 
 @inlined
 def tick(clock: Clock) -> int:
     clock.now += 1
     return clock.now
+
+
+@inlined
+def fits_in_epoch(clock: Clock) -> bool:
+    return clock.now >> (63 - clock.time_shift) == 0
+
+
+@inlined
+def should_rewind(clock: Clock) -> bool:
+    """Whether half the time is spent, and no time will be compared with one of a block that has finished."""
+    return clock.now >> (62 - clock.time_shift) != 0 and clock.published == 0 and clock.grid_synchronised == 1
+
+
+@inlined
+def rewind(clock: Clock, launch: Launch) -> None:
+    """No block is resident. Each slot then needs `on_new_slot` again."""
+    clock.now = 1
+    fill_bytes(clock.warps, 0, launch.schedule.resident_limit * launch.warps_per_block * _WARP_TIMES_BYTES)
 
 
 @inlined
@@ -145,9 +172,8 @@ def on_sync_warp(clock: Clock, launch: Launch, warp: Warp, lanes: int) -> None:
     if lanes == warp.live:
         times.synchronised = now
         return
-    times.pairs = times.pairs or allocate(launch, _PAIRS_BYTES)
+    times.pairs = times.pairs or require(launch, _PAIRS_BYTES)
     if times.pairs == 0:
-        launch.status = Status.OUT_OF_MEMORY
         return
     for earlier in range(WARP_SIZE):
         pairs = times.pairs + earlier * ROW_BYTES

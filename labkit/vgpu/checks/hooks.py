@@ -33,9 +33,9 @@ from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.memory import Allocation, Memory
 from labkit.vgpu.state.barriers import NamedBarrier
 from labkit.vgpu.state.buffers import Buffers
-from labkit.vgpu.state.native import inlined, lanes_within, table_of
+from labkit.vgpu.state.native import compiled, inlined, lanes_within, table_of
 from labkit.vgpu.state.patterns import Pattern
-from labkit.vgpu.state.records import Block, Launch, Region, Warp
+from labkit.vgpu.state.records import Block, Launch, Region, Warp, block_at
 
 
 @record
@@ -163,6 +163,26 @@ def on_new_slot(launch: Launch, block: Block) -> bool:
         and assigned.on_new_slot(states.assigned, launch, block)
         and async_copies.on_new_slot(states.async_copies, launch, block)
     )
+
+
+@inlined
+def wants_no_block(launch: Launch) -> bool:
+    """Whether the resident blocks should finish before another starts, for `on_no_block`."""
+    return happens_before.should_rewind(_states_at(launch.checks, 0).clock)
+
+
+@compiled
+def on_no_block(launch: Launch) -> bool:
+    """Wind the clock back, and forget every time of a block's own. False if there is no memory."""
+    states, is_done = _states_at(launch.checks, 0), True
+    happens_before.rewind(states.clock, launch)
+    races.rewind(states.races, launch)
+    for index in range(launch.schedule.resident_limit):
+        block = block_at(launch.schedule.blocks, index)
+        if block.warps:
+            is_done &= happens_before.on_new_slot(states.clock, launch, block)
+            is_done &= async_copies.on_new_slot(states.async_copies, launch, block)
+    return is_done
 
 
 @inlined

@@ -12,6 +12,7 @@ from labkit.vgpu.checks.faults import Problem, report
 from labkit.vgpu.checks.happens_before import (
     Clock,
     block_times_at,
+    fits_in_epoch,
     is_published,
     ordered_indirectly,
     thread_of,
@@ -45,6 +46,7 @@ from labkit.vgpu.state.native import (
     address_of,
     compiled,
     copy_lanes,
+    fill_bytes,
     inlined,
     lowest_bit,
     side_by_side,
@@ -90,6 +92,7 @@ class Permit(Record):
 
 
 _shadow_at, _log_at = table_of(Shadow), table_of(read_log.Log)
+_SHADOW_BYTES, _LOG_BYTES = ctypes.sizeof(Shadow), ctypes.sizeof(read_log.Log)
 
 
 def set_up(state: State, launch: Launch, program: Program, buffers: Buffers) -> None:
@@ -119,7 +122,7 @@ def begin(
 
 
 def _shadow_of(state: State, region: int) -> Shadow:
-    return Shadow.from_address(state.global_shadows + region * ctypes.sizeof(Shadow))
+    return Shadow.from_address(state.global_shadows + region * _SHADOW_BYTES)
 
 
 def forget(state: State, region: int, offset: int, size: int) -> None:
@@ -129,6 +132,14 @@ def forget(state: State, region: int, offset: int, size: int) -> None:
             first, end = offset >> shadow.granule_shift, -(-(offset + size) >> shadow.granule_shift)
             for plane in range(state.planes):
                 ctypes.memset(shadow.cells + 8 * (plane * shadow.pitch + first), 0, 8 * (end - first))
+
+
+@inlined
+def rewind(state: State, launch: Launch) -> None:
+    """No block is resident, so nothing that is known of shared memory matters."""
+    count = launch.schedule.resident_limit * launch.memory.shared_count if state.enabled else 0
+    fill_bytes(state.shared_shadows, 0, count * _SHADOW_BYTES)
+    fill_bytes(state.logs, 0, count * _LOG_BYTES)
 
 
 @inlined
@@ -217,12 +228,7 @@ def _shared_index(launch: Launch, block: Block, region: Region) -> int:
 def _is_ready(shadow: Shadow, clock: Clock, uop: MicroOp) -> bool:
     """Whether there are cells as narrow as the access, and an epoch can still hold the time."""
     has_cells = shadow.cells > 0 and 1 << shadow.granule_shift <= uop.size * uop.count
-    return has_cells and _fits_in_epoch(clock)
-
-
-@inlined
-def _fits_in_epoch(clock: Clock) -> bool:
-    return clock.now >> (63 - clock.time_shift) == 0
+    return has_cells and fits_in_epoch(clock)
 
 
 @inlined
@@ -256,7 +262,7 @@ def _stamp(
     lanes: int,
 ) -> bool:
     """Whether a stamp can stand for `_check`."""
-    if not state.uses_stamps or uop.op == Op.ATOMIC or uop.role == Role.SIGNAL or not _fits_in_epoch(clock):
+    if not state.uses_stamps or uop.op == Op.ATOMIC or uop.role == Role.SIGNAL or not fits_in_epoch(clock):
         return False
     epoch, frontier = _first_epoch(clock, warp, uop), _frontier(clock, launch, block, warp, region)
     return stamps.take(
@@ -283,9 +289,9 @@ def _check(
         granule_size = min(size, stamps.stamped_size(shadow)) if shadow.stamps else size
         make_cells(launch, region, shadow, state.planes, lowest_bit(granule_size))
     if not _is_ready(shadow, clock, uop):
-        report(launch, Problem.RACES_UNCHECKED, 0, 0, region, warp.thread, 0)
-        if shadow.cells == TOO_LARGE:
-            launch.status = Status.OUT_OF_MEMORY
+        if shadow.cells != TOO_LARGE:
+            report(launch, Problem.OUT_OF_TIME, 0, 0, region, warp.thread, 0)
+            launch.status = Status.CRASHED
         return
 
     site_bits, times = clock.site_bits, block_times_at(clock.blocks, block.slot)

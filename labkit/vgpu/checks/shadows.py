@@ -11,7 +11,7 @@ from labkit.core.trace import WARP_SIZE
 from labkit.vgpu.checks.happens_before import Clock
 from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.state.native import Pointer, compiled, inlined, words
-from labkit.vgpu.state.records import Launch, Region, allocate
+from labkit.vgpu.state.records import Launch, Region, require
 
 WRITE, READS, ATOMICS = 0, 1, 3
 PLANES, PLANES_WITH_ATOMICS = 3, 5
@@ -103,7 +103,7 @@ def make_cells(launch: Launch, region: Region, shadow: Shadow, planes: int, gran
     """Granules start as wide as the first access, and are split when a narrower one comes."""
     # A row's worth of cells before and after each plane lets a warp's be read as one.
     pitch = (region.size >> granule_shift) + WARP_SIZE
-    start = allocate(launch, 8 * (planes * pitch + WARP_SIZE))
+    start = require(launch, 8 * (planes * pitch + WARP_SIZE))
     cells = start + 8 * WARP_SIZE
     for plane in range(planes if start and shadow.cells else 0):
         split = shadow.granule_shift - granule_shift

@@ -15,7 +15,7 @@ from labkit.vgpu.isa.program import Program
 from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.native import compiled, inlined, lowest_bit, uint16s, words
-from labkit.vgpu.state.records import Launch, Region, Warp, allocate
+from labkit.vgpu.state.records import Launch, Region, Warp, require
 from labkit.vgpu.state.resources import ChannelKind, texture_at
 
 #: In place of a region's marks, until its first write.
@@ -84,7 +84,7 @@ def _check(
         return
     table, is_load = words(state.marks), uop.op == Op.LOAD
     if table[region.number] == _WATCHED and changed:
-        table[region.number] = allocate(launch, 2 * region.size)
+        table[region.number] = require(launch, 2 * region.size)
     if table[region.number] == 0 or table[region.number] == _WATCHED:
         return
     rest = changed

@@ -33,6 +33,7 @@ from labkit.vgpu.state.records import (
     allocate,
     element,
     micro_op_at,
+    require,
     row,
     warp_at,
 )
@@ -294,7 +295,7 @@ def _move(
         if region.space == Space.SHARED and state.sources:
             entry = words(state.shared + 8 * (block.slot * launch.memory.shared_count + region.number))
             if entry[0] == 0 and source & _VARIABLE:
-                entry[0] = allocate(launch, region.size)
+                entry[0] = require(launch, region.size)
             table, lane_step = entry[0], 0
         is_kept = table != 0 and (region.space == Space.LOCAL or source & _VARIABLE != 0)
         if tainted and not is_kept and uop.role != Role.FRAME:

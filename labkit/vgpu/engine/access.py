@@ -36,11 +36,10 @@ from labkit.vgpu.state.records import (
     Block,
     Launch,
     Region,
-    Status,
     Warp,
-    allocate,
     element,
     region_at,
+    require,
     row,
 )
 
@@ -203,9 +202,8 @@ def _reservation(region: Region, address: int) -> tuple[int, int]:
 def _perform(launch: Launch, block: Block, warp: Warp, uop: MicroOp, region: Region, lanes: int) -> None:
     if uop.op != Op.LOAD and not region.changed:
         if launch.memory.copies_on_write and region.space == Space.GLOBAL:
-            copy = allocate(launch, region.size)
+            copy = require(launch, region.size)
             if copy == 0:
-                launch.status = Status.OUT_OF_MEMORY
                 return
             copy_bytes(copy, region.data, region.size)
             region.data = copy

@@ -22,7 +22,7 @@ from labkit.vgpu.state.native import (
     side_by_side,
     words,
 )
-from labkit.vgpu.state.records import Launch, Status, Warp, allocate, row
+from labkit.vgpu.state.records import Launch, Warp, require, row
 
 _A, _B, _C = Tile.A, Tile.B, Tile.C
 #: After the tiles comes the exponent of each of their elements.
@@ -38,12 +38,12 @@ _COLUMNS = 8
 
 @compiled
 def execute(launch: Launch, warp: Warp, uop: MicroOp, lanes: int) -> None:
-    launch.tiles = launch.tiles or allocate(launch, 8 * (_SCALES + _COLUMNS))
+    launch.tiles = launch.tiles or require(launch, 8 * (_SCALES + _COLUMNS))
+    if launch.tiles == 0:
+        return
     tiles, a = words(launch.tiles), words(row(launch, warp, uop.a))
     b, c = words(row(launch, warp, uop.b))[0], words(row(launch, warp, uop.c))[0]
-    if launch.tiles == 0:
-        launch.status = Status.OUT_OF_MEMORY
-    elif uop.op == Op.SCATTER or uop.op == Op.GATHER:
+    if uop.op == Op.SCATTER or uop.op == Op.GATHER:
         out, step = words(warp.registers + uop.d), words(row(launch, warp, uop.e))[0]
         bits, count, sign, mask = uop.bits, uop.count, uop.sign, low_bits(uop.bits)
         for lane in range(WARP_SIZE):

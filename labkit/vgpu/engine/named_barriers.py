@@ -5,15 +5,13 @@ from labkit.vgpu.checks import hooks
 from labkit.vgpu.isa.operations import Op
 from labkit.vgpu.state.barriers import BARRIER_COUNT, BARRIERS_BYTES, NamedBarrier, barrier_at
 from labkit.vgpu.state.native import compiled, count_ones, fill_bytes, inlined, lanes_with, lowest_bit, words
-from labkit.vgpu.state.records import Block, Launch, Status, Warp, allocate, row, waiting_at, warp_at
+from labkit.vgpu.state.records import Block, Launch, Warp, require, row, waiting_at, warp_at
 
 
 @inlined
 def prepare(launch: Launch, block: Block) -> None:
     """A slot gets its barriers when a warp first comes to one, so that other kernels pay nothing."""
-    block.named_barriers = block.named_barriers or allocate(launch, BARRIERS_BYTES)
-    if block.named_barriers == 0:
-        launch.status = Status.OUT_OF_MEMORY
+    block.named_barriers = block.named_barriers or require(launch, BARRIERS_BYTES)
 
 
 @inlined

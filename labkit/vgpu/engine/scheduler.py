@@ -29,15 +29,18 @@ def _should_start_another(launch: Launch) -> bool:
     schedule = launch.schedule
     if schedule.started == launch.block_count or schedule.resident == schedule.resident_limit:
         return False
-    return schedule.resident < schedule.resident_target or schedule.stalled >= schedule.resident
+    has_room = schedule.resident < schedule.resident_target and not hooks.wants_no_block(launch)
+    return has_room or schedule.stalled >= schedule.resident
 
 
 @inlined
 def _start_another(launch: Launch) -> None:
     schedule = launch.schedule
     block = block_at(schedule.blocks, schedule.resident)
-    has_order = schedule.order != 0 or block_order.shuffle(launch)
-    if not has_order or (block.warps == 0 and not allocate_slot(launch, block, schedule.resident)):
+    is_ready = schedule.order != 0 or block_order.shuffle(launch)
+    if schedule.resident == 0 and hooks.wants_no_block(launch):
+        is_ready &= hooks.on_no_block(launch)
+    if not is_ready or (block.warps == 0 and not allocate_slot(launch, block, schedule.resident)):
         launch.status = Status.OUT_OF_MEMORY
         return
     position = schedule.started % schedule.order_length

@@ -17,7 +17,15 @@ from labkit.vgpu.state.native import (
     lowest_bit,
     words,
 )
-from labkit.vgpu.state.records import Block, Launch, Status, Warp, allocate, element, micro_op_at, row
+from labkit.vgpu.state.records import (
+    Block,
+    Launch,
+    Warp,
+    element,
+    micro_op_at,
+    require,
+    row,
+)
 from labkit.vgpu.state.resources import Texture, texture_at
 
 _MICRO_OP_BYTES = ctypes.sizeof(MicroOp)
@@ -55,9 +63,8 @@ def _fetch(
 ) -> None:
     """Find each lane's taps, load one tap of every lane at a time, and blend them."""
     if launch.sampler == 0:
-        launch.sampler = allocate(launch, _MICRO_OP_BYTES + WARP_SIZE * _LANE_BYTES)
+        launch.sampler = require(launch, _MICRO_OP_BYTES + WARP_SIZE * _LANE_BYTES)
         if launch.sampler == 0:
-            launch.status = Status.OUT_OF_MEMORY
             return
     taps, count, rest = launch.sampler + _MICRO_OP_BYTES, 0, lanes
     x, y = words(row(launch, warp, uop.b)), words(row(launch, warp, uop.c))

@@ -25,7 +25,7 @@ from labkit.vgpu.host.run import EngineRun
 #: A null pointer plus an index. A host program's own variables lie above it.
 _NEAR_NULL = 2**22
 #: Their checks stop the launch, and their findings say so.
-_STOPPING = {Problem.STACK_OVERFLOW, Problem.PARTIAL_WARP, *named_barriers.EXPLANATIONS}
+_STOPPING = {Problem.STACK_OVERFLOW, Problem.PARTIAL_WARP, Problem.OUT_OF_TIME, *named_barriers.EXPLANATIONS}
 #: A cause, and a symptom that it has on its own line, whatever the array.
 _SYMPTOMS = {
     (Problem.INDEX_OUTSIDE, Problem.OUTSIDE),

@@ -262,9 +262,12 @@ def _absent_lane(fault: ResolvedFault) -> Finding:
     return replace(fault.finding("uninitialised", message, fix), other=fault.other_location)
 
 
-def _races_unchecked(fault: ResolvedFault) -> Finding:
-    message = f"The launch is too large for every access to {fault.name} to be checked for races."
-    finding = fault.finding("unsupported", message, "Check the kernel on a smaller input.", "warning")
+def _out_of_time(fault: ResolvedFault) -> Finding:
+    message = (
+        f"The launch has too many threads, and synchronises too often, for {fault.name} to be checked "
+        "for races, so it was stopped."
+    )
+    finding = fault.finding("unsupported", message, "Launch fewer blocks, with a grid-stride loop.")
     return replace(finding, location=fault.plan.location, accesses=())
 
 
@@ -288,7 +291,7 @@ EXPLANATIONS: dict[Problem, Callable[[ResolvedFault], Finding]] = {
     Problem.COLLECTIVE_INCOMPLETE: _collective_incomplete,
     Problem.NOT_IN_MASK: _not_in_mask,
     Problem.ABSENT_LANE: _absent_lane,
-    Problem.RACES_UNCHECKED: _races_unchecked,
+    Problem.OUT_OF_TIME: _out_of_time,
     Problem.COPY_IN_FLIGHT: async_copies.copy_in_flight,
     **named_barriers.EXPLANATIONS,
     **tensor_cores.EXPLANATIONS,

@@ -258,3 +258,12 @@ def allocate(launch: Launch, size: int) -> int:
     words(start)[0] = launch.heap
     launch.heap = start
     return (start + 127) & ~63
+
+
+@inlined
+def require(launch: Launch, size: int) -> int:
+    """`allocate`, for what the launch cannot be run or checked without. If there is none, it stops."""
+    start = allocate(launch, size)
+    if start == 0:
+        launch.status = Status.OUT_OF_MEMORY
+    return start

@@ -275,3 +275,18 @@ def test_a_kernel_is_held_to_the_part_that_it_touched(gpu):
     share[1, N, cuda.stream()](table, out, N - 1, total)
     total.sum()
     assert [(finding.kind, finding.array) for finding in gpu.findings] == [("race", "out"), ("race", "total")]
+
+
+@pytest.mark.parametrize("later", [0, 200, 255, 256, 257, 700])
+@pytest.mark.parametrize("waits", [False, True])
+def test_work_from_the_time_of_one_stream_races_with_a_second(gpu, later, waits):
+    a, b = (cuda.mapped_array(N, np.float32) for _ in "ab")
+    first, second = cuda.stream(), cuda.stream()
+    for _ in range(later):
+        halve[1, N, first](b, b)
+    halve[1, N, first](a, a)
+    halve[1, N, first](b, b)
+    if waits:
+        first.synchronize()
+    halve[1, N, second](a, a)
+    assert kinds(gpu) == ([] if waits else ["race"])
