@@ -12,6 +12,7 @@ class RegisterCount:
     def __init__(self, count: int | str | Callable[[], int]) -> None:
         """`count` is the number, the reason why there is none, or a function that asks the assembler."""
         self._count = count
+        self._refusal = ""
 
     def get(self) -> int:
         if callable(self._count):
@@ -20,9 +21,14 @@ class RegisterCount:
             raise RuntimeError(f"The kernel's registers could not be counted: {self._count}")
         return self._count
 
+    def outcome(self) -> int | str:
+        """The number, or why there is none. The assembler refuses some kernels that the virtual GPU runs."""
+        if callable(self._count) and not self._refusal:
+            try:
+                self._count = self._count()
+            except Exception as error:
+                self._refusal = str(error) or repr(error)
+        return self._refusal if callable(self._count) else self._count
+
     def __reduce__(self) -> tuple[Any, ...]:
-        try:
-            return RegisterCount, (self.get() if callable(self._count) else self._count,)
-        except Exception as error:
-            # The assembler refuses some kernels that the virtual GPU runs. Their traces must still travel.
-            return RegisterCount, (str(error),)
+        return RegisterCount, (self.outcome(),)

@@ -168,12 +168,15 @@ class Trace:
 
     @cached_property
     def counters(self) -> dict[str, int]:
+        return _Counters(self._with_rates() | {"registers_per_thread": self.register_count.get()})
+
+    def _with_rates(self) -> dict[str, int]:
         rates = {
             name: round(100 * self.totals[hits] / max(self.totals[asked], 1))
             for name, (hits, asked) in _HIT_RATES.items()
             if hits in self.totals
         }
-        return _Counters(self.totals | rates | {"registers_per_thread": self.register_count.get()})
+        return self.totals | rates
 
     @cached_property
     def requests(self) -> list[Request]:
@@ -186,7 +189,8 @@ class Trace:
         return self.step_table.expand()
 
     def as_json(self) -> dict[str, Any]:
-        return {"kernel": self.kernel, "grid": self.grid, "block": self.block, "counters": self.counters}
+        counters = self.counters if isinstance(self.register_count.outcome(), int) else self._with_rates()
+        return {"kernel": self.kernel, "grid": self.grid, "block": self.block, "counters": counters}
 
     def __repr__(self) -> str:
         kinds = ", ".join(sorted({finding.kind for finding in self.findings})) or "no findings"

@@ -7,6 +7,7 @@ import json
 import os
 import sys
 import time
+from collections import deque
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ from labkit.display.findings import fault_key
 #: `startup/sitecustomize.py` acts only in a Python whose prefix this names.
 _PREFIX = "LABKIT_PARENT_PREFIX"
 _RUN = "LABKIT_PARENT_RUN"
+_MOST_TRACES = 1000
 
 
 def share_virtual_gpu() -> None:
@@ -44,8 +46,9 @@ class Run(msgspec.Struct, dict=True):
     first_process: int = msgspec.field(default_factory=os.getpid)
 
     def __post_init__(self) -> None:
-        #: The first process keeps its own, since a write would take a tenth of a small launch's time.
+        # The first process keeps its own launches, and none of them waits for a write or for the assembler.
         self._launches: list[_Launch] = []
+        self._traces: deque[tuple[int, Trace]] = deque()
 
     def share(self) -> None:
         os.environ[_RUN] = msgspec.json.encode(self).decode()
@@ -58,11 +61,17 @@ class Run(msgspec.Struct, dict=True):
         self._append(json.dumps(entry).encode())
 
     def note_launch(self, trace: Trace) -> None:
-        launch = time.monotonic_ns(), trace.as_json()
         if os.getpid() == self.first_process:
-            self._launches.append(launch)
+            self._traces.append((time.monotonic_ns(), trace))
+            self._keep_traces(_MOST_TRACES)
         else:
-            self._append(msgspec.json.encode({"launch": launch}))
+            self._append(msgspec.json.encode({"launch": (time.monotonic_ns(), trace.as_json())}))
+
+    def _keep_traces(self, count: int) -> None:
+        """Of the others, keep only what the report needs."""
+        while len(self._traces) > count:
+            ended, trace = self._traces.popleft()
+            self._launches.append((ended, trace.as_json()))
 
     def _append(self, entry: bytes) -> None:
         # A daemon may outlive the run. One write to a file opened for appending mixes with no other.
@@ -78,6 +87,7 @@ class Run(msgspec.Struct, dict=True):
         for entry in entries:
             if "finding" in entry:
                 findings.setdefault(entry["key"], entry["finding"])
+        self._keep_traces(0)
         launches = self._launches + [entry["launch"] for entry in entries if "launch" in entry]
         return [launch for _, launch in sorted(launches, key=itemgetter(0))], list(findings.values())
 

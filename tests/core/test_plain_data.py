@@ -1,5 +1,6 @@
 """What `core` holds must reach another process whole, and bring nothing of the engine with it."""
 
+import dataclasses
 import pickle
 import subprocess
 import sys
@@ -115,3 +116,11 @@ def test_a_count_that_fails_still_travels_and_says_why():
 
     with pytest.raises(RuntimeError, match="too much shared memory"):
         pickle.loads(pickle.dumps(RegisterCount(refuse))).get()
+
+
+def test_a_report_leaves_out_registers_that_cannot_be_counted(run_c):
+    trace, asked = run_c("int* a", "a[threadIdx.x] = 1;", 1, 32, np.zeros(32, "i4")), []
+    refused = dataclasses.replace(trace, register_count=RegisterCount(lambda: asked.append(1) or 1 // 0))
+    counters = dict(trace.as_json()["counters"])
+    assert counters.pop("registers_per_thread") > 0
+    assert (refused.as_json()["counters"], refused.as_json()["counters"], asked) == (counters, counters, [1])

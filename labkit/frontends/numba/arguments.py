@@ -87,7 +87,7 @@ def named_arrays(call: Call, named: Iterable[tuple[str, Any]]) -> list[Array]:
 def packed(fields: Sequence[Any]) -> list[bytes]:
     return [
         bytes(item)
-        if isinstance(item, ctypes._SimpleCData)
+        if type(item) is not int and isinstance(item, ctypes._SimpleCData)
         else (int(item or 0) % 2**64).to_bytes(8, "little")
         for item in fields
     ]

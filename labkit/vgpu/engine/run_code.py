@@ -69,7 +69,7 @@ class _Writer:
     def write_before(self, name: str) -> None:
         """The part of a chain that comes before its loads."""
         self._guard()
-        addresses, loads = self._shape.addresses, self._row(-1, as_value(0))
+        addresses, loads = self._shape.addresses, self._entry(-1)
         self._prepare(address.uniform for address in addresses)
         for number, address in enumerate(addresses):
             field = as_value((number * ctypes.sizeof(Load) + Load.offset.offset) // 8)  # type: ignore[attr-defined]
@@ -106,15 +106,22 @@ class _Writer:
         return self._module.call(self._builder, function, *arguments)
 
     def _place(self, row: Value, lane: Value) -> Value:
-        start = self._builder.cast("inttoptr", row, _POINTER)
+        start = row if row.type == _POINTER else self._builder.cast("inttoptr", row, _POINTER)
         return self._builder.emit(_POINTER, f"getelementptr i64, {start}, {lane}")
 
+    def _entry(self, number: int) -> Value:
+        return self._builder.load(INT, self._place(_ROWS, as_value(number)), RAW)
+
     def _row(self, number: int, start: Value = _REGISTERS) -> Value:
-        offset = self._builder.load(INT, self._place(_ROWS, as_value(number)), RAW)
-        return self._builder.binary("add", start, offset)
+        return self._builder.binary("add", start, self._entry(number))
+
+    @functools.cached_property
+    def _scratch_start(self) -> Value:
+        return self._place(self._entry(-2), as_value(0))
 
     def _scratch_row(self, source: Source) -> Value:
-        return self._builder.binary("add", self._row(-2, as_value(0)), self._scratch[source])
+        """All are offsets from one pointer, so that a loop needs one register for them."""
+        return self._place(self._scratch_start, as_value(self._scratch[source] // 8))
 
     def _leading_to(self, sources: Iterable[Source]) -> list[Source]:
         """These and all that they are made from, each after its inputs."""

@@ -22,6 +22,7 @@ from labkit.vgpu.state.records import Status
 _SLICE = 200_000
 #: A real GPU's printf buffer has the same size.
 _OUTPUT_LIMIT = 2**20
+_CUT = f"[The kernel's output was cut after {_OUTPUT_LIMIT:,} characters.]\n"
 #: The micro-ops that a warp's `malloc` or `free` counts as. Python serves it, so a loop of them is slow.
 _HEAP_CALL = 100
 
@@ -94,8 +95,7 @@ class EngineRun:
 
     @property
     def output(self) -> str:
-        notice = f"[The kernel's output was cut after {_OUTPUT_LIMIT:,} characters.]\n"
-        return "".join(self._printed) + (notice if self._printed_length >= _OUTPUT_LIMIT else "")
+        return "".join(self._printed) + (_CUT if self._printed_length >= _OUTPUT_LIMIT else "")
 
     def set_breakpoints(self, pcs: Collection[int], block: int | None) -> None:
         """Replace the breakpoints. With a block's number, only that block stops at them."""

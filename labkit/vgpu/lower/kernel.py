@@ -140,6 +140,6 @@ def _store_bases(scope: Scope) -> Iterator[set[Relocation]]:
             base = address.base if address and item is store else next(iter(item.inputs), None)
             if address and isinstance(address.base, Symbol) and address.base.name in offsets:
                 bases.add(Relocation("parameter", offset=offsets[address.base.name] + address.offset))
-            elif isinstance(base, Symbol):
+            elif isinstance(base, Symbol) and base.name in scope.layout.module.variables:
                 bases.add(Relocation("variable", base.name))
         yield bases
