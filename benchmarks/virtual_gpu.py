@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -28,12 +29,19 @@ def _output(*command: str | Path, **environment: str) -> dict[str, float]:
     )
 
 
+def _run_once(program: str, *arguments: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        report = Path(folder, "report.json")
+        return _output("-m", "labkit", "run", "--json", report, PROGRAMS / program, *arguments)
+
+
+def _medians(runs: Sequence[dict[str, float]]) -> dict[str, float]:
+    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+
+
 def _run(program: str, *arguments: str) -> dict[str, float]:
     """The median of each figure, over some fresh processes."""
-    with tempfile.TemporaryDirectory() as folder:
-        command = "-m", "labkit", "run", "--json", Path(folder, "report.json"), PROGRAMS / program, *arguments
-        runs = [_output(*command) for _ in range(REPEATS)]
-    return {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+    return _medians([_run_once(program, *arguments) for _ in range(REPEATS)])
 
 
 def _judge(what: str, value: float, unit: str, *, most: float = 0, least: float = 0) -> bool:
@@ -52,7 +60,12 @@ def first_start() -> list[bool]:
 
 
 def beside_the_simulator() -> list[bool]:
-    theirs, ours = _output(PROGRAMS / "speed.py", NUMBA_ENABLE_CUDASIM="1"), _run("speed.py")
+    # They take turns, since a shared machine's speed drifts.
+    turns = [
+        (_output(PROGRAMS / "speed.py", NUMBA_ENABLE_CUDASIM="1"), _run_once("speed.py"))
+        for _ in range(REPEATS)
+    ]
+    theirs, ours = map(_medians, zip(*turns, strict=True))
     ratios = {name: theirs[name] / ours[name] for name in ours}
     for name, ratio in ratios.items():
         times = f"simulator {theirs[name]:6.2f} s   virtual GPU {1e3 * ours[name]:6.2f} ms"
