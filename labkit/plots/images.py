@@ -136,7 +136,9 @@ def _scale(arrays: list[np.ndarray]) -> Normalize:
 def _draw_values(axes: Axes, values: np.ndarray, scale: Normalize, cmap: str, inches: float) -> Any:
     colours = colormaps[cmap].with_extremes(bad=PURPLE)
     masked = np.ma.masked_invalid(values.astype(float))
-    drawn = cells.paint(axes, masked, cmap=colours, norm=scale)
+    # With more cells than pixels, the nearest alone would lose thin lines.
+    interpolation = "antialiased" if max(values.shape) > _MOST_MARKS else "nearest"
+    drawn = cells.paint(axes, masked, cmap=colours, norm=scale, interpolation=interpolation)
     if values.size <= _MOST_NUMBERS:
         labels = [
             f"{value:.0f}" if value.is_integer() and abs(value) < 1e6 else f"{value:.3g}"

@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from matplotlib.colors import to_rgb
@@ -73,3 +75,14 @@ def test_equal_arrays_and_the_plane_with_the_fault(drawn):
 def test_what_cannot_be_drawn(draw, message):
     with pytest.raises((TypeError, ValueError), match=message):
         draw()
+
+
+@pytest.mark.parametrize("row", range(500, 505))
+def test_a_thin_line_shows_in_a_large_image(row):
+    def pixels(line):
+        values = np.zeros((1080, 1920), np.float32)
+        values[0, 0], values[row] = 1, line
+        plots.image(values).savefig(file := io.BytesIO(), format="rgba")
+        return np.frombuffer(file.getvalue(), np.uint8).astype(int)
+
+    assert np.abs(pixels(1) - pixels(0)).max() > 10
