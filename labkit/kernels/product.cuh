@@ -2,7 +2,10 @@
 #include <initializer_list>
 #include "check.cuh"
 
-const int N = 64;
+#ifndef SIZE
+#define SIZE 64
+#endif
+const int N = SIZE;
 const size_t BYTES = N * N * sizeof(float);
 
 __global__ void product(const float* a, const float* b, float* c) {
