@@ -17,7 +17,7 @@ from typing import Any
 
 import click
 
-FORMAT = 1
+FORMAT = 2
 _SUFFIX = ".jsonl.gz"
 _LONGEST_VALUE = 200
 #: What differs between two runs of one program: addresses, and Numba's count of the functions it has seen.
