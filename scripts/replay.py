@@ -13,6 +13,7 @@ from pathlib import Path
 
 import click
 from replay_format import Entry, Recording, differences
+from replay_incidentals import comparable
 
 ROOT = Path(__file__).resolve().parents[1]
 _SOURCES = (
@@ -100,7 +101,7 @@ def compare(before: Path, after: Path, only: tuple[str, ...]) -> None:
         # Each kind is paired on its own, so that one extra operation does not misalign every launch.
         for kind in ("launch", "operation", "finding"):
             sides = (
-                [side.comparable(entry) for entry in side.read(source) if entry["entry"] == kind]
+                [comparable(entry, side) for entry in side.read(source) if entry["entry"] == kind]
                 for side in (old, new)
             )
             for first, second in itertools.zip_longest(*sides):

@@ -1,7 +1,7 @@
 """A recording on disk, and the differences between two entries. It knows none of labkit's classes.
 
 FOLDER/SOURCE.jsonl.gz    a header, then a line for each launch, operation and finding, in order
-FOLDER/blobs/DIGEST       the contents of an allocation or a kernel's description, stored once
+FOLDER/blobs/DIGEST       an allocation's bytes, a memory's layout or a kernel's description, stored once
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import gzip
 import hashlib
 import json
-import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,8 +19,6 @@ import click
 FORMAT = 2
 _SUFFIX = ".jsonl.gz"
 _LONGEST_VALUE = 200
-#: What differs between two runs of one program: addresses, and Numba's count of the functions it has seen.
-_INCIDENTAL = re.compile(r"0x[0-9a-f]{9,}|\b\d{14,}\b|B\d+v\d+")
 
 Entry = dict[str, Any]
 
@@ -58,23 +55,6 @@ class Recording:
         if header["format"] != FORMAT:
             raise click.ClickException(f"{path} has format {header['format']}, and this tool reads {FORMAT}.")
         return entries
-
-    def comparable(self, entry: Entry) -> Entry:
-        """An entry without what depends on where its allocations happened to lie."""
-        if entry["entry"] == "launch":
-            kernel = json.loads(self.get(entry["kernel"]))
-            for build in ("ptx", "checked_ptx"):
-                kernel[build] = "\n".join(kernel[build]).splitlines()
-            entry = {name: value for name, value in entry.items() if name != "placement"} | {"kernel": kernel}
-        return _without_incidentals(entry)
-
-
-def _without_incidentals(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_without_incidentals(name): _without_incidentals(item) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_without_incidentals(item) for item in value]
-    return _INCIDENTAL.sub("_", value) if isinstance(value, str) else value
 
 
 def differences(before: Any, after: Any, path: str = "") -> Iterator[str]:

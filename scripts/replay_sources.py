@@ -21,8 +21,15 @@ def _seed_everything() -> None:
     """Two recordings can be compared only if their inputs are the same."""
     random.seed(0)
     np.random.seed(0)
-    make, seeds = np.random.default_rng, np.random.SeedSequence(0)
-    np.random.default_rng = lambda seed=None: make(seeds.spawn(1)[0] if seed is None else seed)
+    # Every generator that is given no seed draws one from here, as those behind `cupy.random` do.
+    vars(np.random.bit_generator)["randbits"] = random.Random(0).getrandbits
+
+
+def _fix_link_order() -> None:
+    """numba-cuda keeps a kernel's device functions in a set, so their addresses would order its PTX."""
+    from numba.cuda.codegen import CUDACodeLibrary
+
+    CUDACodeLibrary.__hash__ = lambda library: hash(library.name)
 
 
 def _run_notebook(path: Path, course: Path) -> None:
@@ -79,6 +86,7 @@ def main(folder: str, name: str, source: str, course: str) -> None:
         recording = Recording(Path(folder))
         recorder = Recorder(recording, folders)
         _seed_everything()
+        _fix_link_order()
         _run(Path(source), Path(course))
         recording.write(name, recorder.lines)
 

@@ -1,0 +1,47 @@
+"""Launches that differ from run to run in ways that do not matter, and some that also differ in an input."""
+
+import os
+import runpy
+import tempfile
+from pathlib import Path
+
+import cupy as cp
+import numpy as np
+from numba import cuda
+from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_float32
+
+RUN = int(os.environ["RUN"])
+spare = [cp.zeros(1) for _ in range(RUN)]
+
+
+def launch(name, parameters, body, *arguments):
+    code = f'struct Empty {{}}; struct Byte {{ char c; }}; extern "C" __global__ void {name}({parameters})'
+    cp.RawKernel(f"{code} {{ {body} }}", name)((1,), (1,), arguments)
+
+
+out = cp.zeros(1)
+launch("unseeded", "double* a", "a[0] += 1;", cp.random.rand(4))
+
+rows = [cp.ones(1), np.ones(2**16)]
+body = "rows[2][0] = rows[0][0];"
+launch("device_pointers", "double** rows", body, cp.array([rows[0].data.ptr, 0, out.data.ptr], "u8"))
+launch("other_target", "double** rows, double* a", "", cp.array([rows[0].data.ptr + RUN], "u8"), rows[0])
+address, body = rows[1].ctypes.data, "out[0] = rows[0][0] + row[0];"
+parameters = "double** rows, double* row, double* out"
+launch("host_pointers", parameters, body, cp.array([address], "u8"), np.uint64(address), out)
+launch("beside_host_pointers", parameters, body, cp.array([address, RUN], "u8"), np.uint64(address), out)
+
+launch("empty_struct", "Empty e, double* out", "out[0] = 1;", np.array([(RUN,)], [("c", "i1")]), out)
+launch("full_struct", "Byte b, double* out", "out[0] = b.c > 9;", np.array([(RUN,)], [("c", "i1")]), out)
+
+with tempfile.TemporaryDirectory(prefix="labkit-") as folder:
+    (path := Path(folder, "kernel.py")).write_text("def temporary(a):\n    a[0] = 1\n")
+    cuda.jit(runpy.run_path(str(path))["temporary"])[1, 1](cuda.to_device(np.zeros(1)))
+
+
+@cuda.jit
+def linked(states, a):
+    a[0] = xoroshiro128p_normal_float32(states, 0)
+
+
+linked[1, 1](create_xoroshiro128p_states(1, seed=0), cuda.to_device(np.zeros(1)))
