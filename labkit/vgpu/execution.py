@@ -24,6 +24,7 @@ from labkit.vgpu.explain.counters import line_counter
 from labkit.vgpu.explain.diagnosis import diagnose
 from labkit.vgpu.explain.summary import summarise
 from labkit.vgpu.host.limits import admit
+from labkit.vgpu.host.parallel import ParallelRun
 from labkit.vgpu.host.probe import Probe
 from labkit.vgpu.host.run import EngineRun
 from labkit.vgpu.host.variables import Variables
@@ -83,7 +84,9 @@ class Execution:
         with self._memory.lock:
             self._dry_run = EngineRun(plan, kernel.program, dry=True) if runs_twice else None
             self._probe = Probe(plan, kernel.probe_program) if kernel.probe_program else None
-            self._run = EngineRun(plan, program, debug=debug, counts=not runs_twice)
+            self._run = (EngineRun if debug else ParallelRun)(
+                plan, program, debug=debug, counts=not runs_twice
+            )
         if self._counterpart:
             self._run.watchdog.extend((min(self._counterpart.growth, _CHECKED_GROWTH) - 1) * plan.budget)
         self._is_closed = False

@@ -177,7 +177,7 @@ def test_progress_estimates_the_rest_from_the_pace_so_far(monkeypatch, capsys):
 )
 def test_a_loop_that_counts_towards_its_bound_is_no_runaway(loop, found, monkeypatch):
     monkeypatch.setattr("labkit.vgpu.host.watchdog.DEFAULT_BUDGET", 200_000)
-    monkeypatch.setattr("labkit.vgpu.host.run._SLICE", 5_000)
+    monkeypatch.setattr("labkit.vgpu.host.run.SLICE", 5_000)
     with labkit.virtual(budget=200_000, quiet=True) as gpu:
         import cupy as cp
 

@@ -79,13 +79,13 @@ _traffic_at, _TRAFFIC_BYTES = table_of(RegionTraffic), ctypes.sizeof(RegionTraff
 
 class Counters:
     def __init__(self, state: State, launch: Launch, buffers: Buffers, enabled: bool) -> None:
-        self._state, self._is_enabled = state, enabled
+        self._state, self.is_enabled = state, enabled
         state.tallies, self.raw = buffers.words(launch.code_length * enabled + 1, _COLUMNS)
         state.distinct = buffers.zeros(2 * ROW_BYTES)
         state.banks, state.enabled = state.distinct + ROW_BYTES, enabled
 
     def begin(self, launch: Launch, buffers: Buffers) -> None:
-        regions = launch.memory.region_count * self._is_enabled
+        regions = launch.memory.region_count * self.is_enabled
         self._first, self._traffic = buffers.words(regions, _TRAFFIC_BYTES // 8)
         self._state.traffic = self._first
 
@@ -98,6 +98,17 @@ class Counters:
     @property
     def traffic(self) -> np.ndarray:
         return self._traffic.view(dtype_of(RegionTraffic))[:, 0]
+
+    def add(self, other: "Counters") -> None:
+        """Those of a run of other blocks of the same launch."""
+        self.raw += other.raw
+        own, more = self.traffic, other.traffic
+        for kind in ("loaded", "stored"):
+            sectors, start, end = (f"{kind}_{field}" for field in ("sectors", "start", "end"))
+            is_lower = (more[end] != 0) & ((own[end] == 0) | (more[start] < own[start]))
+            own[start][is_lower] = more[start][is_lower]
+            own[end] = np.maximum(own[end], more[end])
+            own[sectors] += more[sectors]
 
     def touched(self) -> list[tuple[int, RegionTraffic]]:
         """The regions with any traffic, by number. They last as long as these counters do."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.state.buffers import Buffers
-from labkit.vgpu.state.native import compiled, fill_bytes, table_of
+from labkit.vgpu.state.native import compiled, fill_bytes, inlined, table_of
 from labkit.vgpu.state.records import Launch, Region
 
 _CAPACITY = 256
@@ -112,6 +112,11 @@ class Faults:
 
     def reported(self) -> list[Fault]:
         return [Fault.from_buffer(self._table.data, at * _FAULT_BYTES) for at in range(self._log.count)]
+
+
+@inlined
+def has_reported(launch: Launch) -> bool:
+    return _log_at(launch.faults, 0).count != 0
 
 
 @compiled

@@ -26,7 +26,8 @@ from labkit.vgpu.checks import (
     undefined,
     unwritten,
 )
-from labkit.vgpu.checks.faults import Faults
+from labkit.vgpu.checks.faults import Faults, has_reported
+from labkit.vgpu.checks.shadows import Shadow
 from labkit.vgpu.isa.micro_op import MicroOp, Role
 from labkit.vgpu.isa.program import Program, Relocation
 from labkit.vgpu.isa.record import Record, record
@@ -140,6 +141,9 @@ class Checks:
         """The run has paused or ended, and others may now look at the memory."""
         unwritten.settle(self.states.unwritten, memory, allocations)
 
+    def shadow(self, region: int) -> Shadow:
+        return races.shadow_of(self.states.races, region)
+
     def forget(self, region: int, offset: int, size: int) -> None:
         """These bytes of global memory have been freed, and their next use has no part in the last."""
         races.forget(self.states.races, region, offset, size)
@@ -163,6 +167,12 @@ def on_new_slot(launch: Launch, block: Block) -> bool:
         and assigned.on_new_slot(states.assigned, launch, block)
         and async_copies.on_new_slot(states.async_copies, launch, block)
     )
+
+
+@inlined
+def depends_on_order(launch: Launch) -> bool:
+    """Whether a block has met a fault, or has read what an earlier one left in shared memory."""
+    return has_reported(launch) or _states_at(launch.checks, 0).races.has_read_leftovers != 0
 
 
 @inlined
@@ -286,6 +296,12 @@ def on_request(
 def sees_each_request(launch: Launch, uop: MicroOp) -> bool:
     """Whether `on_request` asks more of this micro-op than `is_plainly_legal` does."""
     return extents.holds(_states_at(launch.checks, 0).extents, uop)
+
+
+@inlined
+def sets_flags(launch: Launch, region: Region) -> bool:
+    """Whether a store changes `region.written`."""
+    return unwritten.is_on(_states_at(launch.checks, 0).unwritten, region)
 
 
 @inlined

@@ -78,6 +78,8 @@ class State(Record):
     narrow_sites: int
     #: Not where `forget` may be called, which clears only cells.
     uses_stamps: int
+    #: Whether a read of shared memory, such as of a struct with padding, was unwritten only in part.
+    has_read_leftovers: int
 
 
 @record
@@ -118,16 +120,16 @@ def begin(
     # A read can race only in memory that the kernel writes. A store of unknown origin may go anywhere.
     found = [[item.number for item in map(pointee, bases) if item] for bases in program.store_bases]
     for number in {number for numbers in found for number in numbers or range(count)}:
-        _shadow_of(state, number).watched = 1
+        shadow_of(state, number).watched = 1
 
 
-def _shadow_of(state: State, region: int) -> Shadow:
+def shadow_of(state: State, region: int) -> Shadow:
     return Shadow.from_address(state.global_shadows + region * _SHADOW_BYTES)
 
 
 def forget(state: State, region: int, offset: int, size: int) -> None:
     if state.enabled:
-        shadow = _shadow_of(state, region)
+        shadow = shadow_of(state, region)
         if shadow.cells not in (0, TOO_LARGE):
             first, end = offset >> shadow.granule_shift, -(-(offset + size) >> shadow.granule_shift)
             for plane in range(state.planes):
@@ -323,6 +325,7 @@ def _check(
         rival = newest = 0
         for granule in range(offset >> shadow.granule_shift, (offset + size) >> shadow.granule_shift):
             newest = max(newest, newest_write(shadow, granule))
+            state.has_read_leftovers |= newest_write(shadow, granule) < oldest_write
             found = _check_cell(
                 state, shadow, clock, launch, block, warp, uop, granule, lane, epoch, is_change, frontier
             )

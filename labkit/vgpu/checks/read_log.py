@@ -60,7 +60,7 @@ def defer(
         return False
     pattern = pattern_at(launch.pattern, 0)
     offset = words(launch.addresses)[lowest_bit(pattern.lanes)] - region.address
-    is_written = offset + pattern.highest < written_until(log, times)
+    is_written = offset + pattern.highest + pattern.size <= written_until(log, times)
     if not (is_written or _is_written(log, shadow, clock, times, region, pattern, offset)):
         return False
     drop_stale(log, times)
@@ -98,16 +98,18 @@ def append(log: Log, pattern: int, offset: int, epoch: int, synchronised: int) -
 def _is_written(
     log: Log, shadow: Shadow, clock: Clock, times: BlockTimes, region: Region, pattern: Pattern, offset: int
 ) -> bool:
-    """Whether this block has written what each lane reads first."""
+    """Whether this block has written all that each lane reads."""
     oldest, shift = times.started << clock.time_shift, shadow.granule_shift
     granule = written_until(log, times) >> shift
     while granule < region.size >> shift and newest_write(shadow, granule) >= oldest:
         granule += 1
     log.started, log.written_until = times.started, granule << shift
-    lanes = pattern.lanes if offset + pattern.highest >= log.written_until else 0
+    lanes = pattern.lanes if offset + pattern.highest + pattern.size > log.written_until else 0
     while lanes:
-        if newest_write(shadow, (offset + words(pattern.offsets)[lowest_bit(lanes)]) >> shift) < oldest:
-            return False
+        start = offset + words(pattern.offsets)[lowest_bit(lanes)]
+        for part in range(start >> shift, (start + pattern.size) >> shift):
+            if newest_write(shadow, part) < oldest:
+                return False
         lanes &= lanes - 1
     return True
 

@@ -14,14 +14,14 @@ from labkit.vgpu.state.native import compiled, inlined, lowest_bit, table_of, wo
 from labkit.vgpu.state.patterns import is_contiguous
 from labkit.vgpu.state.records import Launch, Region, allocate
 
-_EXPANDED = -1
+EXPANDED = -1
 
 
 @record
 class Stamp(Record):
     """The first lane's epochs, or 0."""
 
-    #: _EXPANDED once the row's cells count instead.
+    #: EXPANDED once the row's cells count instead.
     write: int
     read: int
 
@@ -51,7 +51,7 @@ def take(
     if shadow.stamps == 0 or size != stamped_size(shadow):
         return False
     stamp = _stamp_at(shadow.stamps, offset >> shadow.stamp_shift)
-    if stamp.write == _EXPANDED or not (
+    if stamp.write == EXPANDED or not (
         ordered(stamp.write, epoch, frontier) and ordered(stamp.read, epoch, frontier)
     ):
         return False
@@ -79,7 +79,7 @@ def expand(shadow: Shadow, launch: Launch, region: Region, size: int, lanes: int
         offset = addresses[lowest_bit(lanes)] - region.address
         lanes &= lanes - 1
         for number in range(offset >> shift, ((offset + step * size - 1) >> shift) + 1):
-            if _stamp_at(shadow.stamps, number).write != _EXPANDED:
+            if _stamp_at(shadow.stamps, number).write != EXPANDED:
                 _expand_row(shadow, number, site_bits)
 
 
@@ -91,4 +91,4 @@ def _expand_row(shadow: Shadow, number: int, site_bits: int) -> None:
         cells = epochs_at(shadow, plane, number << row_shift)
         for granule in range(1 << row_shift if epoch else 0):
             cells[granule] = epoch + (granule >> lane_shift << site_bits)
-    stamp.write = _EXPANDED
+    stamp.write = EXPANDED

@@ -198,15 +198,25 @@ def _reservation(region: Region, address: int) -> tuple[int, int]:
     return address & -length, length
 
 
+@compiled
+def _copy(launch: Launch, region: Region) -> bool:
+    """Give the run bytes and flags of its own. False if there is no memory."""
+    has_flags = hooks.sets_flags(launch, region)
+    copy = require(launch, region.size * (1 + has_flags))
+    if copy:
+        copy_bytes(copy, region.data, region.size)
+        region.data = copy
+        if has_flags:
+            copy_bytes(copy + region.size, region.written, region.size)
+            region.written = copy + region.size
+    return copy != 0
+
+
 @inlined
 def _perform(launch: Launch, block: Block, warp: Warp, uop: MicroOp, region: Region, lanes: int) -> None:
     if uop.op != Op.LOAD and not region.changed:
-        if launch.memory.copies_on_write and region.space == Space.GLOBAL:
-            copy = require(launch, region.size)
-            if copy == 0:
-                return
-            copy_bytes(copy, region.data, region.size)
-            region.data = copy
+        if launch.memory.copies_on_write and region.space == Space.GLOBAL and not _copy(launch, region):
+            return
         region.changed = 1
 
     # Adding `shift + lane * lane_step` to a lane's address gives the address of its data.

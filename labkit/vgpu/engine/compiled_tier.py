@@ -20,7 +20,7 @@ from labkit.vgpu.engine.chain_shapes import LONGEST, chain_at, simplified
 from labkit.vgpu.engine.chain_tables import lay_out
 from labkit.vgpu.engine.run_code import write
 from labkit.vgpu.engine.run_shapes import Shape, shape_of
-from labkit.vgpu.isa.micro_op import MicroOp, Rounding
+from labkit.vgpu.isa.micro_op import Fixed, MicroOp, Rounding
 from labkit.vgpu.isa.operations import Op
 from labkit.vgpu.isa.program import Program
 from labkit.vgpu.isa.record import dtype_of
@@ -61,6 +61,7 @@ class Tier:
         self._shapes: dict[tuple[int, int], _Placed | None] = {}
         self._functions: dict[Shape, list[int]] = {}
         self._chains: dict[int, list[MicroOp]] = {}
+        self._placed_chains: dict[int, _Placed] = {}
         self._has_chains = not hooks.may_begin_to_watch(program)
         #: What the engine knows only by address.
         self._buffers = Buffers()
@@ -81,6 +82,11 @@ class Tier:
     @cached_property
     def _targets(self) -> set[int]:
         return set(self._code["target"][self._code["op"] == Op.BRANCH].tolist())
+
+    @property
+    def reads_unset_registers(self) -> bool:
+        """Whether a thread might see what an earlier block left in one."""
+        return self._live[self._entry] >> len(Fixed) != 0
 
     def note_work(self, micro_ops: int, expected: float) -> None:
         """That many more have run, and the launch is `expected` to run so many before it ends."""
@@ -116,14 +122,26 @@ class Tier:
         runs, shapes = self._hot_runs(gains, room)
         self._compile([*(shape for shape, _ in chains.values()), *shapes])
         for start, (shape, rows) in chains.items():
-            chain = lay_out(self._buffers, start, self._chains[start], shape, rows)
-            chain.before, chain.after = self._functions[shape]
-            self.runs["chain"][start] = ctypes.addressof(chain)
+            self._placed_chains[start] = shape, rows
+            self.runs["chain"][start] = self._lay_out(self._buffers, start)
         for shape in runs.keys() & self._functions.keys():
             for start, rows in runs[shape].items():
                 table = self._buffers.address(np.array(rows, np.int64))
                 self.runs[["function", "rows", "count"]][start] = *self._functions[shape], table, 0
                 self._attempts[start] += 1
+
+    def _lay_out(self, buffers: Buffers, start: int) -> int:
+        shape, rows = self._placed_chains[start]
+        chain = lay_out(buffers, start, self._chains[start], shape, rows)
+        chain.before, chain.after = self._functions[shape]
+        return ctypes.addressof(chain)
+
+    def for_another_thread(self, buffers: Buffers) -> int:
+        """The address of a copy of the runs. A chain has working space, which two threads cannot share."""
+        runs = self.runs.copy()
+        for start in self._placed_chains:
+            runs["chain"][start] = self._lay_out(buffers, start)
+        return buffers.address(runs)
 
     def _compile(self, shapes: list[Shape]) -> None:
         module = Translator()

@@ -24,7 +24,7 @@ SOURCES = (
     "isa/record.py",
     "isa/variants.py",
 )
-_ENTRIES = scheduler.run_grid, scheduler.release_heap
+_ENTRIES = scheduler.run_grid, scheduler.run_share, scheduler.release_heap
 
 
 def _translate() -> str:
@@ -44,9 +44,11 @@ class Engine:
         self._library = built_once(Path(__file__).with_name("__pycache__"), sources, _translate)
         # ctypes lets other threads run during a call.
         signature = ctypes.CFUNCTYPE(None, ctypes.POINTER(Launch))
-        self.run_grid, self.release_heap = (signature(self._library.address(f.__name__)) for f in _ENTRIES)
+        functions = [signature(self._library.address(function.__name__)) for function in _ENTRIES]
+        self.run_grid, self.run_share, self.release_heap = functions
         # Two threads may each make an engine, and only one is kept.
-        self.run_grid.library = self.release_heap.library = self._library  # type: ignore[attr-defined]
+        for function in functions:
+            function.library = self._library  # type: ignore[attr-defined]
 
 
 @functools.cache

@@ -24,10 +24,30 @@ def run_grid(launch: Launch) -> None:
                 launch.status = Status.SLICE_ENDED
 
 
+@compiled
+def run_share(launch: Launch) -> None:
+    """Run to the end without Python. Give up on anything that needs it, or that depends on other blocks."""
+    share, finished, finished_at = launch.share, 0, 0
+    given_up = words(share.given_up)
+    while launch.status != Status.FINISHED and not given_up[0]:
+        launch.status, launch.slice_end = Status.RUNNING, launch.executed + share.slice
+        run_grid(launch)
+        if launch.schedule.finished > finished:
+            finished, finished_at = launch.schedule.finished, launch.executed
+        has_stopped = launch.status != Status.FINISHED and launch.status != Status.SLICE_ENDED
+        if (
+            has_stopped
+            or hooks.depends_on_order(launch)
+            or launch.executed - finished_at > share.longest_block
+        ):
+            given_up[0] = 1
+    share.has_ended = 1
+
+
 @inlined
 def _should_start_another(launch: Launch) -> bool:
     schedule = launch.schedule
-    if schedule.started == launch.block_count or schedule.resident == schedule.resident_limit:
+    if schedule.started == schedule.end or schedule.resident == schedule.resident_limit:
         return False
     has_room = schedule.resident < schedule.resident_target and not hooks.wants_no_block(launch)
     return has_room or schedule.stalled >= schedule.resident

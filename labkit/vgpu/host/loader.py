@@ -84,7 +84,7 @@ class Loader:
     def _plan_schedule(self, plan: LaunchPlan, program: Program, buffers: Buffers) -> None:
         schedule = self._schedule
         limit = min(plan.block_count, plan.resident_limit if program.waits else _LONGEST_WAVE)
-        schedule.order_length = min(limit, _LONGEST_WAVE)
+        schedule.order_length, schedule.end = min(limit, _LONGEST_WAVE), plan.block_count
         schedule.resident_target = _OVERLAPPING_BLOCKS if program.has_updates else 1
         schedule.resident_limit = limit if program.waits else min(limit, schedule.resident_target)
         schedule.blocks = buffers.table(Block, schedule.resident_limit)

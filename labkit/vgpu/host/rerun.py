@@ -35,7 +35,8 @@ def steps_of(
     with contextlib.closing(run):
         schedule = run.launch.schedule
         schedule.order, schedule.order_length = _IN_ORDER.ctypes.data, 1
-        schedule.started, run.launch.block_count = block, block + 1
+        schedule.started, schedule.end = block, block + 1
+        run.launch.block_count = schedule.end
         run.set_breakpoints(pcs, block)
         for _ in range(_MOST_PAUSES):
             run.advance(lambda fraction: None)

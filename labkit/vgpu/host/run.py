@@ -19,7 +19,7 @@ from labkit.vgpu.state.buffers import Buffers
 from labkit.vgpu.state.records import Status
 
 #: Micro-ops between two turns of Python's: well under a second, even for the slowest.
-_SLICE = 200_000
+SLICE = 200_000
 #: A real GPU's printf buffer has the same size.
 _OUTPUT_LIMIT = 2**20
 _CUT = f"[The kernel's output was cut after {_OUTPUT_LIMIT:,} characters.]\n"
@@ -120,7 +120,7 @@ class EngineRun:
         while not self.has_ended:
             # A breakpoint does not start a new slice, so that it cannot change the schedule.
             if launch.status != Status.BREAKPOINT:
-                launch.slice_end = min(self.watchdog.deadline, launch.executed + _SLICE)
+                launch.slice_end = min(self.watchdog.deadline, launch.executed + SLICE)
             launch.status = Status.RUNNING
             run_grid(launch)
             if launch.status == Status.FINISHED:

@@ -103,7 +103,9 @@ class Schedule(Record):
     seed: int
     seed_length: int
     blocks: int
+    #: How many have started, and the count at which no more do.
     started: int
+    end: int
     finished: int
     resident: int
     #: How many are kept resident, and how many may be while those wait for others.
@@ -145,6 +147,18 @@ class Pause(Record):
     lanes: int
     #: The launch-wide number of lane 0's thread.
     thread: int
+
+
+@record
+class Share(Record):
+    """For a worker, which runs some of the blocks in a thread of its own."""
+
+    #: The address of a flag that stops all the launch's workers.
+    given_up: int
+    #: In micro-ops: how often it looks at that flag, and the most that a block may take.
+    slice: int
+    longest_block: int
+    has_ended: int
 
 
 @record
@@ -203,6 +217,7 @@ class Launch(Record):
     #: Where a warp's texels are put together, or 0 until one is.
     sampler: int
     pause: Pause
+    share: Share
 
 
 micro_op_at = table_of(MicroOp)
