@@ -14,6 +14,8 @@ _INCIDENTAL = re.compile(r"0x[0-9a-f]{9,}|\b\d{14,}\b|B\d+v\d+|(?<=/labkit-)\w{8
 #: The virtual GPU's own addresses have more digits.
 _HOST_ADDRESS = re.compile(r"\b0x[0-9a-f]{10,12}\b")
 _NEARBY = 2**32
+_DEBUG_STRING = re.compile(r"(\$L__info_string\d+:\n)((?:\.b8 [\d,]+\n)+)")
+_LOCAL_ID = re.compile(r"(?<=_lmem)\d+$")
 
 
 def comparable(entry: Entry, recording: Recording) -> Entry:
@@ -22,6 +24,8 @@ def comparable(entry: Entry, recording: Recording) -> Entry:
         kernel = entry["kernel"] = json.loads(recording.get(entry["kernel"]))
         _drop_empty_structs(entry)
         _drop_host_pointers(entry, recording)
+        _drop_overwritten(entry)
+        _renumber(kernel)
         for build in ("ptx", "checked_ptx"):
             kernel[build] = "\n".join(kernel[build]).splitlines()
         del entry["placement"]
@@ -59,6 +63,32 @@ def _drop_host_pointers(entry: Entry, recording: Recording) -> None:
         if before["data"] == after["data"] and (pointers := is_near(words)).any():
             words[pointers] = -1
             before["data"] = after["data"] = digest(data)
+
+
+def _drop_overwritten(entry: Entry) -> None:
+    """An output may come from `np.empty`. Any of its leftovers that the launch spares show in the outcome."""
+    for traffic in entry["outcome"].get("traffic", ()):
+        address, (loaded, stored) = traffic["array"]["address"], traffic["spans"]
+        if stored and not loaded and isinstance(address, list) and address[0] < len(entry["memory"]):
+            entry["memory"][address[0]]["data"] = "only stored to"
+
+
+def _renumber(kernel: Entry) -> None:
+    """A local array's symbol holds an `id`, and the number of an index check in C is a hash of its path."""
+    kernel["declared_arrays"] = {
+        _LOCAL_ID.sub(str(at), symbol): array
+        for at, (symbol, array) in enumerate(kernel["declared_arrays"].items())
+    }
+    if kernel["language"] == "cuda":
+        places = {str(number): f"check{at}" for at, (number, *_) in enumerate(kernel["index_checks"])}
+        kernel["index_checks"] = [check for _, *check in kernel["index_checks"]]
+        texts = (_DEBUG_STRING.sub(_spelt_out, ptx) for ptx in kernel["checked_ptx"])
+        kernel["checked_ptx"] = [re.sub(r"\d+", lambda run: places.get(run[0], run[0]), ptx) for ptx in texts]
+
+
+def _spelt_out(string: re.Match[str]) -> str:
+    """The name of an inlined check holds its number too."""
+    return f"{string[1]}{bytes(map(int, re.findall(r'(?<=[ ,])[0-9]+', string[2])))!r}\n"
 
 
 def _masked(value: Any) -> Any:

@@ -7,8 +7,11 @@ from pathlib import Path
 
 import cupy as cp
 import numpy as np
+from click.testing import CliRunner
 from numba import cuda
 from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_float32
+
+from labkit.cli.main import main
 
 RUN = int(os.environ["RUN"])
 spare = [cp.zeros(1) for _ in range(RUN)]
@@ -34,9 +37,28 @@ launch("beside_host_pointers", parameters, body, cp.array([address, RUN], "u8"),
 launch("empty_struct", "Empty e, double* out", "out[0] = 1;", np.array([(RUN,)], [("c", "i1")]), out)
 launch("full_struct", "Byte b, double* out", "out[0] = b.c > 9;", np.array([(RUN,)], [("c", "i1")]), out)
 
+launch("overwritten", "double* a", "a[0] = 1;", cp.full(1, RUN, "f8"))
+launch("spared", "double* a", "a[0] = 1;", cp.full(2, RUN, "f8"))
+launch("loaded", "double* a", "a[0] = a[0] > 9;", cp.full(1, RUN, "f8"))
+
 with tempfile.TemporaryDirectory(prefix="labkit-") as folder:
     (path := Path(folder, "kernel.py")).write_text("def temporary(a):\n    a[0] = 1\n")
     cuda.jit(runpy.run_path(str(path))["temporary"])[1, 1](cuda.to_device(np.zeros(1)))
+    (path := Path(folder, "program.cu")).write_text("""
+        __global__ void index_checks(int i) { __shared__ volatile int tile[4][4]; tile[i][i] = 1; }
+        int main() { index_checks<<<1, 1>>>(1); return cudaDeviceSynchronize(); }
+    """)
+    CliRunner().invoke(main, ["run", str(path)], catch_exceptions=False)
+
+
+@cuda.jit
+def local_array(a):
+    mine = cuda.local.array(4, np.float64)
+    mine[0] = 1
+    a[0] = mine[0]
+
+
+local_array[1, 1](cuda.to_device(np.zeros(1)))
 
 
 @cuda.jit

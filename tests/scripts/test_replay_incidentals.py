@@ -41,7 +41,18 @@ def differing(folders, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["unseeded", "device_pointers", "host_pointers", "empty_struct", "temporary", "linked"]
+    "name",
+    [
+        "unseeded",
+        "device_pointers",
+        "host_pointers",
+        "empty_struct",
+        "overwritten",
+        "temporary",
+        "index_checks",
+        "local_array",
+        "linked",
+    ],
 )
 def test_what_is_incidental_makes_no_difference(differing, name):
     assert differing(name) == []
@@ -52,6 +63,8 @@ def test_what_is_incidental_makes_no_difference(differing, name):
     [
         ("other_target", ["memory[0].data", "outcome.memory[0].data"]),
         ("beside_host_pointers", ["memory[0].data", "outcome.memory[0].data"]),
+        ("spared", ["outcome.memory[0].data"]),
+        ("loaded", ["memory[0].data"]),
         ("full_struct", ["parameters[0][0]"]),
     ],
 )
