@@ -9,7 +9,6 @@ import cupy as cp
 import numpy as np
 from click.testing import CliRunner
 from numba import cuda
-from numba.cuda.random import create_xoroshiro128p_states, xoroshiro128p_normal_float32
 
 from labkit.cli.main import main
 
@@ -61,9 +60,21 @@ def local_array(a):
 local_array[1, 1](cuda.to_device(np.zeros(1)))
 
 
+def adding(number):
+    def add(a):
+        a[0] += number
+
+    add.__qualname__ = f"add{number}"
+    return cuda.jit(device=True)(add)
+
+
+# So many that two runs hardly ever link them in one order by chance.
+f0, f1, f2, f3, f4, f5, f6, f7 = map(adding, range(8))
+
+
 @cuda.jit
-def linked(states, a):
-    a[0] = xoroshiro128p_normal_float32(states, 0)
+def linked(a):
+    f0(a), f1(a), f2(a), f3(a), f4(a), f5(a), f6(a), f7(a)
 
 
-linked[1, 1](create_xoroshiro128p_states(1, seed=0), cuda.to_device(np.zeros(1)))
+linked[1, 1](cuda.to_device(np.zeros(1)))

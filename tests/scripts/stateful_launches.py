@@ -52,8 +52,8 @@ def textures():
 def heap():
     runtime.deviceSetLimit(runtime.cudaLimitMallocHeapSize, 2**25)
     # So many that a new slab takes the number of one.
-    for _ in range(300):
-        runtime.free(runtime.malloc(1))
+    for address in [runtime.malloc(1) for _ in range(300)]:
+        runtime.free(address)
     kept, out = cp.zeros(3, "u8"), cp.zeros(2, "i4")
     body = """
         for (int i = 0; i < 2; i++) *(kept[i] = (int*)malloc(8)) = 3;

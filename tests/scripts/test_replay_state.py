@@ -60,6 +60,14 @@ def test_a_launch_replays_with_the_state_that_it_had(recording, monkeypatch, nam
     assert sign in json.dumps(entries[0]["outcome"])
 
 
+def test_a_new_slab_of_the_heap_takes_the_number_that_it_did(recording):
+    before, after = launches(recording, "heap_fill")
+    memory = importlib.import_module("replay_memory").Reach.restored(before, recording).memory
+    slab, _ = after["heap"]["pools"][0]["slabs"][0]
+    number, count = after["placement"]["reached"][slab][0], len(memory.allocations)
+    assert memory.allocate(1).number == number < count
+
+
 def test_no_field_is_left_out(recording):
     (entry,) = launches(recording, "view")
     kernel = json.loads(recording.get(entry["kernel"]))
