@@ -92,6 +92,15 @@ def sizes() -> list[bool]:
     ]
 
 
+def cores() -> None:
+    """It has no target, since the gain is the machine's."""
+    for count in sorted({1, len(os.sched_getaffinity(0))}):
+        seconds = _run("product.py", "1536", str(count))["seconds"]
+        print(f"1,536 x 1,536 product on {count} of the cores: {seconds:.1f} s")
+
+
 if __name__ == "__main__":
     print("Times are the CPU's, measured here. They say nothing of a GPU.")
-    sys.exit(0 if all([*first_start(), *beside_the_simulator(), *beside_plain_loops(), *sizes()]) else 1)
+    verdicts = [*first_start(), *beside_the_simulator(), *beside_plain_loops(), *sizes()]
+    cores()
+    sys.exit(0 if all(verdicts) else 1)
