@@ -82,7 +82,7 @@ def test_a_spin_loop_goes_back_through_a_branch_that_may_yield():
     assert disassemble(program(body)) == textwrap.dedent("""\
         k:
            0  r12 = extend parameters[0]
-           1  r13:32 = atomic r12, 1, 1 size=4 acquires combine=exch        ; atom.global.exch.b32
+           1  r13:32 = atomic parameters[0], 1, 1 size=4 acquires combine=exch  ; atom.global.exch.b32
            2  r14:1 = compare r13, 0 bits=32 signed relation=less|greater   ; setp.ne.s32
            3  @r14 branch target=5                                          ; bra
            4  branch target=6

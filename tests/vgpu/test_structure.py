@@ -82,7 +82,7 @@ def test_no_logic_rests_on_the_order_of_an_enum():
 
 def test_the_table_and_the_encoding_name_the_same_fields():
     common = {"op", "unit", "guard", "guard_flip", "result_mask", "breakpoint", "site"}
-    common |= {"variant", "run_end", "is_uncounted"}
+    common |= {"variant", "step", "run_end", "is_uncounted"}
     named = {name for op in Op for name in (*op.results, *op.inputs, *op.attributes)}
     assert named | common == {name for name, _ in MicroOp._fields_}
 

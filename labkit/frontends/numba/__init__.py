@@ -1,7 +1,7 @@
 """Running numba.cuda on the virtual GPU. Every use of a private name of numba-cuda is in this package.
 
-All of numba-cuda stays in use: arrays, dispatch, marshalling and the compiler. Only its calls to the
-driver are passed to the current virtual device.
+All of numba-cuda stays in use: arrays, dispatch, marshalling and the compiler. Its calls to the driver
+are passed to the current virtual device, and a few steps of a launch have short cuts.
 """
 
 from labkit.frontends.numba import arguments, driver, launches, marks, reuse

@@ -128,13 +128,11 @@ def _configure(original: Any, kernel: Any, configuration: Any) -> Any:
 def _call_kernel(original: Any, kernel: Any, args: tuple[Any, ...], configuration: Any) -> None:
     __tracebackhide__ = True
     _check_count(kernel, args)
-    token = current_call.set(Call(kernel, args))
+    token = current_call.set(call := Call(kernel, args))
     try:
         original(kernel, args, configuration)
     except Exception as error:
-        if not current_call.get().is_past_arguments and not isinstance(
-            error, BackendError | UnsupportedKernel
-        ):
+        if not call.is_past_arguments and not isinstance(error, BackendError | UnsupportedKernel):
             _explain_arguments(kernel, error)
         raise
     finally:

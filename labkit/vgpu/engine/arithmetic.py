@@ -8,6 +8,7 @@ from labkit.vgpu.isa.operations import Op, Unit
 from labkit.vgpu.isa.record import Record, record
 from labkit.vgpu.isa.variants import VARIANTS
 from labkit.vgpu.state.native import (
+    address_of,
     assuming,
     call_address,
     compiled,
@@ -60,17 +61,31 @@ def execute(launch: Launch, warp: Warp, start: int, end: int, lanes: int) -> Non
 
 @inlined
 def interpret(launch: Launch, warp: Warp, start: int, end: int, lanes: int) -> None:
-    if lanes & (lanes - 1):
-        _whole_rows(launch, warp, start, end, lanes)
+    if lanes == ALL_LANES:
+        _whole_warp(launch, warp, start, end)
+    elif lanes & (lanes - 1):
+        _some_lanes(launch, warp, start, end, lanes)
     else:
         _one_lane(launch, warp, start, end, lowest_bit(lanes))
 
 
 @compiled
+def _whole_warp(launch: Launch, warp: Warp, start: int, end: int) -> None:
+    _whole_rows(launch, warp, start, end, ALL_LANES)
+
+
+@compiled
+def _some_lanes(launch: Launch, warp: Warp, start: int, end: int, lanes: int) -> None:
+    _whole_rows(launch, warp, start, end, lanes)
+
+
+@inlined
 def _whole_rows(launch: Launch, warp: Warp, start: int, end: int, lanes: int) -> None:
-    code, registers, constants = launch.code, warp.registers, launch.constants_end
-    for pc in range(start, end):
-        uop = micro_op_at(code, pc)
+    registers, constants = warp.registers, launch.constants_end
+    at, last = address_of(micro_op_at(launch.code, start)), address_of(micro_op_at(launch.code, end))
+    while at < last:
+        uop = micro_op_at(at, 0)
+        at += uop.step
         target = registers + uop.d
         if not _as_variant(uop, registers, constants, target if lanes == ALL_LANES else launch.results):
             if uop.op == Op.CHECK_INDEX:
@@ -101,8 +116,10 @@ def _every_lane(uop: MicroOp, registers: int, constants: int, target: int) -> No
 
 @compiled
 def _one_lane(launch: Launch, warp: Warp, start: int, end: int, lane: int) -> None:
-    for pc in range(start, end):
-        uop = micro_op_at(launch.code, pc)
+    at, last = address_of(micro_op_at(launch.code, start)), address_of(micro_op_at(launch.code, end))
+    while at < last:
+        uop = micro_op_at(at, 0)
+        at += uop.step
         if uop.op == Op.CHECK_INDEX:
             hooks.on_index(launch, warp, uop, 1 << lane)
         elif uop.unit == Unit.INTEGER:

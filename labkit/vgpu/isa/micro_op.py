@@ -127,6 +127,8 @@ class MicroOp(Record):
     run_end: int
     #: Which of the interpreter's special cases it is, or 0: see variants.py.
     variant: int
+    #: The bytes to the next micro-op that the interpreter has to execute.
+    step: int
     #: The result, and the bits of it that its register keeps.
     d: int
     result_mask: int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -60,9 +61,12 @@ class Assembler:
         self.instructions: list[Instruction] = []
         self.sites: dict[Site, int] = {}
         self.bases: dict[Base, int] = {}
+        #: Micro-ops that change nothing which the kernel reads. They are counted, and may be skipped.
+        self.idle: set[int] = set()
         self.row_count = len(Fixed)
         self.labels: dict[Hashable, int] = {}
         self._constants: dict[int | Relocation | _CodeAddress, Row] = {}
+        self._keys: list[int | Relocation | _CodeAddress] = []
         self._branches: list[tuple[MicroOp, Hashable]] = []
         self._spare_rows: list[int] = []
 
@@ -79,7 +83,14 @@ class Assembler:
 
     def constant(self, value: int | Relocation | _CodeAddress) -> Row:
         key = as_word(value) if isinstance(value, int) else value
+        if key not in self._constants:
+            self._keys.append(key)
         return self._constants.setdefault(key, Row(-ROW_BYTES * (len(self._constants) + 1)))
+
+    def value_in(self, offset: int) -> int | Relocation | None:
+        """Of an operand that is a constant."""
+        key = self._keys[-offset // ROW_BYTES - 1] if offset < 0 else None
+        return None if isinstance(key, _CodeAddress) else key
 
     def address_of(self, label: Hashable) -> Row:
         return self.constant(_CodeAddress(label))
@@ -104,8 +115,10 @@ class Assembler:
     def code(self) -> np.ndarray:
         for uop, label in self._branches:
             uop.target = self.labels.get(label, 0)
-        end = 0
+        end, following = 0, len(self.micro_ops)
         for pc, uop in reversed(list(enumerate(self.micro_ops))):
+            uop.step = (following - pc) * ctypes.sizeof(MicroOp)
+            following = following if pc in self.idle else pc
             is_arithmetic = uop.unit in (Unit.INTEGER, Unit.FLOAT) or uop.op == Op.CHECK_INDEX
             end = end if 0 < end - pc <= _LONGEST_RUN else pc + 1
             uop.run_end = end = end if is_arithmetic and not uop.guard else 0

@@ -81,7 +81,7 @@ class Emitter:
         #: Modifiers that no lowering has asked about. One left over would mean a wrong result.
         self.unread = set(instruction.modifiers) - {kind.name for kind in self.types}
         predicate = instruction.guard
-        self.guard = Guard(scope.row_of(predicate), predicate.negated) if predicate else None
+        self.guard = Guard(scope.value_of(predicate), predicate.negated) if predicate else None
         self.accounting = Accounting(instruction.name)
         self.temporaries: list[Row] = []
 
@@ -121,7 +121,7 @@ class Emitter:
 
     def read(self, operand: Operand, kind: Type) -> Row:
         if isinstance(operand, Register) and operand.bits <= 64:
-            row = self.scope.row_of(operand)
+            row = self.scope.value_of(operand)
             return self.value(Op.XOR, row, 1) if operand.negated else row
         if isinstance(operand, Number):
             return self.assembler.constant(bits_of(operand, kind.name))

@@ -122,6 +122,8 @@ def _lower_instruction(scope: Scope, instruction: Instruction) -> None:
         if isinstance(problem, Unsupported) and problem.args:
             refusal.accounting = Accounting(problem.args[0])
         refusal.emit(Op.UNSUPPORTED)
+    if scope.folding and len(scope.assembler.micro_ops) == start + 1:
+        scope.folding.note(instruction, start)
     for row in emitter.temporaries:
         scope.assembler.give_back(row)
 

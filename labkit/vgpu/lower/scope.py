@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from labkit.vgpu.isa.program import Row
 from labkit.vgpu.lower.assembler import Assembler
+from labkit.vgpu.lower.folding import Folding
 from labkit.vgpu.lower.layout import KernelLayout, frame_of
 from labkit.vgpu.ptx.dataflow import Dataflow
 from labkit.vgpu.ptx.flow import flow_of
@@ -33,6 +34,7 @@ class Scope:
         #: What a call must save, because the callee may be this same function.
         self.saved_rows = sorted({self.row_of(register) for register in lasting}) if self.is_recursive else []
         self.frame = frame_of(function, len(self.saved_rows))
+        self.folding = None if debug else Folding(assembler, self.dataflow)
         self._unsaved = short_lived if self.is_recursive else set()
 
     @property
@@ -40,6 +42,10 @@ class Scope:
         """The registers that keep their values: their rows are not reused, even by a recursive call."""
         lost = self._borrowed | self._unsaved
         return {name: row for name, row in self._rows.items() if name not in lost}
+
+    def value_of(self, register: Register) -> Row:
+        """The row to read it from."""
+        return (self.folding and self.folding.source_of(register)) or self.row_of(register)
 
     def row_of(self, register: Register) -> Row:
         if register.name not in self._rows:
