@@ -28,7 +28,10 @@ def comparable(entry: Entry, recording: Recording) -> Entry:
         _renumber(kernel)
         for build in ("ptx", "checked_ptx"):
             kernel[build] = "\n".join(kernel[build]).splitlines()
-        del entry["placement"]
+        # Its order follows the checkout's path.
+        kernel["line_table"].sort(key=lambda row: row[:2])
+        # An exercise's limit counts arrays not yet collected. Reaching it shows in the outcome.
+        del entry["placement"], entry["options"]["memory_limit"]
     return _masked(entry)
 
 

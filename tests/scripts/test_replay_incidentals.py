@@ -1,6 +1,7 @@
 """Two recordings differ in what matters, and in nothing else."""
 
 import importlib
+import json
 import os
 import subprocess
 import sys
@@ -28,13 +29,15 @@ def differing(folders, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "scripts")
     stored, incidentals = map(importlib.import_module, ("replay_format", "replay_incidentals"))
 
-    def fields(name):
-        before, after = (
-            incidentals.comparable(entry, recording)
+    def fields(name, change=lambda entry, recording: None):
+        sides = [
+            (entry, recording)
             for recording in map(stored.Recording, folders)
             for entry in recording.read("scripts-incidental_launches")
             if entry["entry"] == "launch" and entry["name"] == name
-        )
+        ]
+        change(*sides[1])
+        before, after = (incidentals.comparable(*side) for side in sides)
         return [line.split(":")[0] for line in stored.differences(before, after)]
 
     return fields
@@ -56,6 +59,17 @@ def differing(folders, monkeypatch):
 )
 def test_what_is_incidental_makes_no_difference(differing, name):
     assert differing(name) == []
+
+
+def test_neither_do_the_order_of_the_line_table_and_the_memory_limit(differing):
+    def change(entry, recording):
+        kernel = json.loads(recording.get(entry["kernel"]))
+        assert len(kernel["line_table"]) > 1
+        kernel["line_table"].reverse()
+        entry["kernel"] = recording.put(json.dumps(kernel).encode())
+        entry["options"]["memory_limit"] += 256
+
+    assert differing("linked", change) == []
 
 
 @pytest.mark.parametrize(
