@@ -11,8 +11,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from replay_format import Entry, Recording, digest
-from replay_memory import Reach, words
+from replay_format import Entry, Recording, digest, words
+from replay_memory import Reach
 from replay_values import (
     from_array,
     from_board,

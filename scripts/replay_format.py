@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 FORMAT = 2
 _SUFFIX = ".jsonl.gz"
@@ -25,6 +26,10 @@ Entry = dict[str, Any]
 
 def digest(data: Any) -> str:
     return hashlib.sha256(data).hexdigest()[:24]
+
+
+def words(data: Any) -> np.ndarray:
+    return np.frombuffer(data, np.int64, len(data) // 8)
 
 
 class Recording:

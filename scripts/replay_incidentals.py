@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 import numpy as np
-from replay_format import Entry, Recording, digest
+from replay_format import Entry, Recording, digest, words
 
 #: Addresses, Numba's count of the functions it has seen, and the random part of a temporary folder's name.
 _INCIDENTAL = re.compile(r"0x[0-9a-f]{9,}|\b\d{14,}\b|B\d+v\d+|(?<=/labkit-)\w{8}(?=/)")
@@ -51,8 +51,8 @@ def _drop_host_pointers(entry: Entry, recording: Recording) -> None:
     if not (strays := [int(text, 16) for text in _HOST_ADDRESS.findall(messages)]):
         return
 
-    def is_near(words: Any) -> Any:
-        return np.any([(stray - _NEARBY < words) & (words < stray + _NEARBY) for stray in strays], axis=0)
+    def is_near(values: Any) -> Any:
+        return np.any([(stray - _NEARBY < values) & (values < stray + _NEARBY) for stray in strays], axis=0)
 
     entry["parameters"] = [
         ["host" if isinstance(word, int) and is_near(word) else word for word in value]
@@ -62,9 +62,8 @@ def _drop_host_pointers(entry: Entry, recording: Recording) -> None:
     sides = zip(entry["placement"]["reached"], entry["memory"], outcome["memory"], strict=False)
     for (_, stored, _), before, after in sides:
         data = bytearray(recording.get(stored))
-        words = np.frombuffer(data, np.int64, len(data) // 8)
-        if before["data"] == after["data"] and (pointers := is_near(words)).any():
-            words[pointers] = -1
+        if before["data"] == after["data"] and (pointers := is_near(words(data))).any():
+            words(data)[pointers] = -1
             before["data"] = after["data"] = digest(data)
 
 

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 import numpy as np
-from replay_format import Entry, Recording, digest
+from replay_format import Entry, Recording, digest, words
 from replay_values import from_array, from_location, to_array
 
 from labkit.core.findings import Location
@@ -21,10 +21,6 @@ from labkit.vgpu.module import Kernel
 from labkit.vgpu.state.resources import Axis, Texture
 
 _HEAP_FIELDS = "limit", "is_in_use", "used_bytes", "block_count"
-
-
-def words(data: Any) -> np.ndarray:
-    return np.frombuffer(data, np.int64, len(data) // 8)
 
 
 def _fields(record: Record) -> Entry:

@@ -21,6 +21,7 @@ KEPT = 20_000
 
 def as_triple(shape: int | Sequence[int]) -> Triple:
     """A grid or block padded to three dimensions: (4, 2) is (4, 2, 1), and 4 is (4, 1, 1)."""
+    # A tuple is named first, since the test for an abstract class is slow.
     x, y, z = (*(shape if isinstance(shape, (tuple, Sequence)) else [shape]), 1, 1)[:3]
     return int(x), int(y), int(z)
 

@@ -20,6 +20,7 @@ from labkit.vgpu.textures import Textures
 Kind = Literal["device", "constant", "pinned", "write-combined", "mapped", "registered", "managed"]
 
 REGION = dtype_of(Region)
+#: A Region's fields in their order. One call packs them faster than ctypes sets each.
 _ROW = struct.Struct(f"{len(Region._fields_)}q")
 LARGEST_ALLOCATION = 2 ** (DEVICE_RESERVATION_BITS - 1)
 #: This many freed allocations keep their addresses, so that a late access can be named.

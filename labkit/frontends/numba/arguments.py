@@ -85,6 +85,7 @@ def named_arrays(call: Call, named: Iterable[tuple[str, Any]]) -> list[Array]:
 
 
 def packed(fields: Sequence[Any]) -> list[bytes]:
+    # Most are plain ints, and are spared the slower test for a ctypes class.
     return [
         bytes(item)
         if type(item) is not int and isinstance(item, ctypes._SimpleCData)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import ctypes
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,23 +9,21 @@ import numpy as np
 from labkit.vgpu.checks.shadows import READS, WRITE, Shadow
 from labkit.vgpu.checks.stamps import EXPANDED, Stamp
 from labkit.vgpu.isa.record import dtype_of
+from labkit.vgpu.state.buffers import bytes_at
 
 _READ, _WRITTEN = np.uint8(1), np.uint8(2)
-
-
-def array_at(address: int, count: int, kind: np.dtype) -> np.ndarray:
-    return np.ctypeslib.as_array((ctypes.c_uint8 * (count * kind.itemsize)).from_address(address)).view(kind)
+_STAMP = dtype_of(Stamp)
 
 
 def _tables(shadow: Shadow, size: int) -> Iterator[tuple[int, np.ndarray]]:
     """The uses that its stamps and its cells hold, each with the log of the bytes that an item stands for."""
     if shadow.stamps:
-        stamps = array_at(shadow.stamps, size >> shadow.stamp_shift, dtype_of(Stamp))
+        stamps = bytes_at(shadow.stamps, _STAMP.itemsize * (size >> shadow.stamp_shift)).view(_STAMP)
         uses = (stamps["read"] != 0) * _READ | (stamps["write"] != 0) * _WRITTEN
         yield shadow.stamp_shift, uses * (stamps["write"] != EXPANDED)
     for plane, use in ((WRITE, _WRITTEN), (READS, _READ))[: 1 + shadow.has_reads] if shadow.cells else ():
         start = shadow.cells + 8 * plane * shadow.pitch
-        cells = array_at(start, size >> shadow.granule_shift, np.dtype(np.int64))
+        cells = bytes_at(start, 8 * (size >> shadow.granule_shift)).view(np.int64)
         yield shadow.granule_shift, (cells != 0) * use
 
 

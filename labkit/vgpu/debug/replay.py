@@ -19,10 +19,11 @@ from labkit.vgpu.debug.moment import Moment, State
 from labkit.vgpu.debug.probes import put_in_source_order
 from labkit.vgpu.debug.schedules import EXITS, UNKNOWN, Code, Schedule
 from labkit.vgpu.debug.snapshot import Snapshot
-from labkit.vgpu.debug.stepping import SteppedRun, as_flags, bytes_at
+from labkit.vgpu.debug.stepping import SteppedRun, as_flags
 from labkit.vgpu.debug.variables import Layout, Variables
 from labkit.vgpu.isa.addresses import Space
 from labkit.vgpu.memory import Allocation
+from labkit.vgpu.state.buffers import bytes_at
 
 #: The moments that are remembered take at most about this much.
 MOST_BYTES = 32 * 2**20

@@ -13,14 +13,10 @@ from labkit.vgpu.debug.schedules import Code, Schedule
 from labkit.vgpu.debug.snapshot import Snapshot
 from labkit.vgpu.engine.lockstep import Lockstep
 from labkit.vgpu.isa.record import dtype_of
+from labkit.vgpu.state.buffers import bytes_at
 from labkit.vgpu.state.records import BLOCK_BYTES, Block, Pause, Region, Warp
 
 NEVER = 2**62
-
-
-def bytes_at(address: int, size: int) -> np.ndarray:
-    """The engine's own memory, in place."""
-    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)) if size else b"", np.uint8)
 
 
 def as_flags(masks: np.ndarray) -> np.ndarray:

@@ -17,10 +17,11 @@ from collections.abc import Callable
 import numpy as np
 
 from labkit.core.launch_spec import DEFAULT_BUDGET
-from labkit.vgpu.checks.uses import array_at, writers
+from labkit.vgpu.checks.uses import writers
 from labkit.vgpu.host.run import EngineRun
 from labkit.vgpu.host.worker import Worker
 from labkit.vgpu.isa.operations import Op, Unit
+from labkit.vgpu.state.buffers import bytes_at
 from labkit.vgpu.state.records import Status
 
 #: The micro-ops after which the rest of a launch is estimated. Its busiest runs are compiled by then.
@@ -120,7 +121,7 @@ class ParallelRun(EngineRun):
 
     def _copy_back(self, worker: Worker, number: int, granule: int, chosen: np.ndarray) -> None:
         def granules(run: EngineRun, table: str) -> np.ndarray:
-            return array_at(int(run.regions[table][number]), len(chosen), np.dtype(f"V{granule}"))
+            return bytes_at(int(run.regions[table][number]), len(chosen) * granule).view(f"V{granule}")
 
         granules(self, "data")[chosen] = granules(worker, "data")[chosen]
         if self.regions["written"][number]:

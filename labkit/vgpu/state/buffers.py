@@ -23,6 +23,11 @@ def address_of_bytes(data: bytearray | np.ndarray) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(data))  # type: ignore[arg-type]
 
 
+def bytes_at(address: int, size: int) -> np.ndarray:
+    """The engine's own memory, in place."""
+    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)) if size else b"", np.uint8)
+
+
 class Buffers:
     """Keeps memory alive for as long as the engine may use it."""
 
